@@ -1,0 +1,32 @@
+"""The `stream-app` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from stream_app.cli import model
+from stream_app.errors import UserError
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(
+        help="Adaptive A/B/n tests on Kafka.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    panels = {
+        "Groups": [model.fit, model.describe, model.encode],
+    }
+    for panel, commands in panels.items():
+        for command in commands:
+            app.command(rich_help_panel=panel)(command)
+    return app
+
+
+def main() -> None:
+    try:
+        application()(prog_name="stream-app")
+    except UserError as error:
+        print(f"stream-app: {error}", file=sys.stderr)
+        sys.exit(2)

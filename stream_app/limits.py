@@ -1,0 +1,13 @@
+"""Every stated limit, set above real use. docs/limits.md says what happens past each."""
+
+EVENT_BYTES = 256 * 1024
+SERIES_POINTS = 1024
+FEATURES = 256
+CLUSTERS = 64
+ARMS = 32
+GROUPS = 256
+CELLS = 512  # groups × arms, which sets the size of every tally and plan
+EXPERIMENTS = 200
+NAME_LENGTH = 100  # experiments, arms and groups, all of which become metric labels
+VISITOR_ID_LENGTH = 512
+MODEL_BYTES = 16 * 1024 * 1024
