@@ -1,0 +1,1 @@
+"""From a visitor's features to a group."""
