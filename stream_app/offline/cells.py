@@ -1,0 +1,222 @@
+"""What one column's cells mean: numbers, categories, series or times.
+
+Conventions (the kind, the decimal mark, day or month first) are judged on the whole column, so every
+selection of rows reads alike. A cell that does not fit is an error only in the rows that are asked for.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_app.arrays import Bools, Floats, Ints
+from stream_app.errors import UserError
+from stream_app.model.features import Categories, Kind, Series, category
+from stream_app.offline import dates, numerals
+from stream_app.offline.files import Sheet
+from stream_app.offline.numerals import ABSENT, FALSE, NO_NUMBER, TRUE, among, matches, present, without
+
+SAMPLE = 1000
+TEXT = pa.large_string()
+SERIES = pa.large_list(pa.float64())
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    source: str
+    name: str
+    sheet: Sheet
+
+    @cached_property
+    def kind(self) -> Kind:
+        if self._is_series or self._is_number:
+            return "series" if self._is_series else "number"
+        if pa.types.is_dictionary(self._values.type):  # declared to be a category
+            return "category"
+        filled = present(self._filled)
+        sample = self._filled.take(np.flatnonzero(filled)[:: max(1, int(filled.sum()) // SAMPLE)])
+        if 2 * matches(sample, r"^\[[^a-zA-Z{\[]*(\]|$|nu|[Nn]a|No|NA|e)").sum() >= len(sample) > 0:
+            return "series"
+        numeric = present(numerals.numbers(sample, ".")) | present(numerals.numbers(sample, ","))
+        if 2 * numeric.sum() > len(sample) and not matches(self._filled, numerals.IDENTIFIER).any():
+            return "number"
+        return "category"
+
+    def numbers(self, rows: Ints, required: bool = False) -> Floats:
+        numbers = self._numbers
+        if not self._is_number:
+            unread = present(self._filled) & np.isnan(numbers)
+            self._refuse(rows, unread, "is not a number. Correct it, or leave the cell empty.")
+        if required:
+            self._refuse(
+                rows, ~np.isfinite(numbers), "must be a finite number. Fill it in or remove the row."
+            )
+        return numbers[rows]
+
+    def categories(self, rows: Ints) -> Categories:
+        if self._is_series:
+            raise UserError(f"{self.source}: {self.name!r} holds series. Choose a column of single values.")
+        labels = (self._values if self._is_float else self._labels).take(rows).dictionary_encode()
+        spelled = np.array([*map(category, labels.dictionary.to_pylist()), None], object)
+        return list(spelled[labels.indices.fill_null(-1).to_numpy()])
+
+    def series(self, rows: Ints) -> Series:
+        if not self._is_series:
+            unread = present(self._filled) & ~present(self._lists)
+            self._refuse(rows, unread, "is not a series. Write numbers in brackets, like [1, 0.5, null].")
+        lists = self._lists.take(rows)
+        return Series.from_arrays(lists.values.to_numpy(zero_copy_only=False), lists.offsets)
+
+    def times(self, rows: Ints) -> Floats:
+        if self._is_time:
+            micros = self._values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+            return _floats(micros)[rows] / 1000
+        fix = "Write times like 2024-01-31T09:30:00Z, or as epoch milliseconds."
+        if self._is_number or matches(self._filled, numerals.PLAIN).sum() * 2 > present(self._filled).sum():
+            self.numbers(rows)
+            if dates.look_like_days(self._numbers):
+                self._refuse(
+                    rows, ~np.isnan(self._numbers), f"may be a day or a count of milliseconds. {fix}"
+                )
+            return dates.from_numbers(self._numbers)[rows]
+        times = dates.from_text(self._filled, day_first=True)
+        if matches(self._filled, r"^\d\d?[-/]\d").any():
+            other = dates.from_text(self._filled, day_first=False)
+            if np.isnan(other).sum() == np.isnan(times).sum():
+                self._refuse(rows, np.abs(other - times) > 0, f"may be day first or month first. {fix}")
+            times = min(times, other, key=lambda reading: np.isnan(reading).sum())
+        self._refuse(rows, present(self._filled) & np.isnan(times), f"is not a time like the others. {fix}")
+        return times[rows]
+
+    def plain(self, rows: Ints) -> list[Any]:
+        """JSON-ready values. Only CSV needs its types worked out; other sources have said what they mean."""
+        if self._is_time:
+            return [None if np.isnan(time) else int(time) for time in self.times(rows).tolist()]
+        if isinstance(self._values.type, pa.JsonType):
+            return [msgspec.json.decode(cell or "null") for cell in self._values.take(rows).to_pylist()]
+        if not self.sheet.separator:
+            values = self._values.cast(pa.float64()) if self._is_float else self._values
+            cells = values.take(rows).to_pylist(maps_as_pydicts="lossy")
+            return msgspec.json.decode(msgspec.json.encode(cells), type=list)  # NaN → null, at any depth
+        if self.kind == "series":
+            self.series(rows)
+            return msgspec.json.decode(msgspec.json.encode(self._lists.take(rows).to_pylist()), type=list)
+        if self.kind == "number":
+            # A stray word travels as it is, since ids may mix numbers and words.
+            pairs = zip(self._numbers[rows].tolist(), self._filled.take(rows).to_pylist(), strict=True)
+            return [(int(x) if x.is_integer() else x) if abs(x) < np.inf else word for x, word in pairs]
+        return [_literal(cell) for cell in self._labels.take(rows).to_pylist()]
+
+    @property
+    def _values(self) -> pa.Array:
+        return self.sheet.columns[self.name]
+
+    @property
+    def _is_float(self) -> bool:
+        return bool(pa.types.is_floating(self._values.type) or pa.types.is_decimal(self._values.type))
+
+    @property
+    def _is_number(self) -> bool:
+        return self._is_float or bool(pa.types.is_integer(self._values.type))
+
+    @property
+    def _is_time(self) -> bool:
+        return bool(pa.types.is_timestamp(self._values.type) or pa.types.is_date(self._values.type))
+
+    @property
+    def _is_series(self) -> bool:
+        point = getattr(self._values.type, "value_field", None)
+        tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+        return point is not None and any(test(point.type) for test in (*tests, pa.types.is_null))
+
+    @cached_property
+    def _text(self) -> pa.Array:
+        values = self._values
+        if isinstance(values.type, pa.JsonType) or pa.types.is_nested(values.type) or _is_opaque(values):
+            cells = self.plain(np.arange(len(values)))
+            words = (c if c is None or isinstance(c, str) else msgspec.json.encode(c) for c in cells)
+            return pa.array(words, TEXT)
+        return values.cast(TEXT)
+
+    @cached_property
+    def _filled(self) -> pa.Array:
+        """The text, null wherever it is some way of saying "no value"."""
+        return without(pc.utf8_trim_whitespace(self._text), NO_NUMBER)
+
+    @cached_property
+    def _labels(self) -> pa.Array:
+        if not self.sheet.separator:
+            return self._text
+        labels = without(self._text, ABSENT)
+        if (
+            matches(labels, "^[A-Z]{2,5}$").sum() * 2 > present(labels).sum()
+            and not among(labels, TRUE).any()
+        ):
+            return pc.if_else(matches(self._text, "^NA$"), self._text, labels)  # beside EU, NA is a place
+        return labels
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        if self._is_number:
+            return _floats(self._values)
+        text = self._filled
+        point = _floats(numerals.numbers(text, "."))
+        doubtful = matches(text, "," if self.sheet.separator != ";" else "[.,]")
+        numbers = point
+        if doubtful.any():
+            comma = _floats(numerals.numbers(text, ","))
+            mark = numerals.decimal_mark(text) or self._usual_mark()
+            if mark is None:
+                self._refuse(
+                    np.arange(len(text)),
+                    np.abs(point - comma) > 0,
+                    "may have a decimal mark or a thousands separator. Write 1234 or 1.2340.",
+                )
+            numbers = comma if mark == "," else point
+        return np.select([among(text, TRUE), among(text, FALSE)], [1.0, 0.0], numbers)
+
+    def _usual_mark(self) -> numerals.Mark | None:
+        """The decimal mark of the file's other columns, where those that show one agree."""
+        if not self.sheet.separator:
+            return None
+        marks = {numerals.decimal_mark(values[:SAMPLE]) for values in self.sheet.columns.values()} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    @cached_property
+    def _lists(self) -> pa.Array:
+        return self._values.cast(SERIES, safe=False) if self._is_series else numerals.series(self._filled)
+
+    def _refuse(self, rows: Ints, faulty: Bools, problem: str) -> None:
+        found = rows[faulty[rows]]
+        if len(found):
+            cell = self._text[found[0]].as_py()
+            shown = repr(cell if len(cell) <= 60 else cell[:60] + "…") if cell else "the empty cell"
+            more = f" {len(found):,} rows have this problem." if len(found) > 1 else ""
+            where = f"{self.source}, row {self.sheet.rows[found[0]]}, column {self.name!r}"
+            raise UserError(f"{where}: {shown} {problem}{more}")
+
+
+def cells_of(sheet: Sheet, source: str) -> dict[str, Cells]:
+    return {name: Cells(source, name, sheet) for name in sheet.columns}
+
+
+def _floats(values: pa.Array) -> Floats:
+    return np.array(values.cast(pa.float64(), safe=False), np.float64)
+
+
+def _is_opaque(values: pa.Array) -> bool:
+    return isinstance(values.type, pa.BaseExtensionType)
+
+
+def _literal(cell: str | None) -> Any:
+    """A CSV cell that spells a boolean or a JSON object, as that value."""
+    if cell and cell.startswith("{"):
+        try:
+            return msgspec.json.decode(cell)
+        except msgspec.DecodeError:
+            return cell
+    return {"true": True, "false": False}.get(cell.lower(), cell) if cell else None

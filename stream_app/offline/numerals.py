@@ -1,0 +1,83 @@
+"""Numbers and series written as text. Each reader leaves null in the cells that it cannot read."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_app.arrays import Bools
+
+Mark = Literal[".", ","]
+
+ABSENT = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
+NO_NUMBER = (*ABSENT, "none", "nil", "n.a.", "-", "–", "—", "?", ".")  # fine names for a category
+TRUE, FALSE = ("true", "yes"), ("false", "no")
+
+PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
+IDENTIFIER = r"^(0\d+|-?\d{16,})$"  # as numbers these would lose their zeros or their last digits
+_CURRENCY = r"^([-+]?)[$€£¥]\p{Zs}?|\p{Zs}?[$€£¥]$"
+_GROUPING = {".": r"[,'’\p{Zs}]", ",": r"[.'’\p{Zs}]"}
+
+
+def matches(text: pa.Array, pattern: str) -> Bools:
+    return _mask(pc.match_substring_regex(text, pattern))
+
+
+def among(text: pa.Array, words: tuple[str, ...]) -> Bools:
+    return _mask(pc.is_in(pc.ascii_lower(text), pa.array(words)))
+
+
+def present(values: pa.Array) -> Bools:
+    return _mask(values.is_valid())
+
+
+def without(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
+    return pc.if_else(among(text, words), None, text)
+
+
+def plain_numbers(text: pa.Array) -> pa.Array:
+    """Numbers as programs write them."""
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return pc.if_else(matches(text, PLAIN), text, None).cast(pa.float64())
+
+
+def numbers(text: pa.Array, mark: Mark) -> pa.Array:
+    """Numbers as spreadsheets show them: this decimal mark, grouped thousands, currency and percent signs."""
+    if mark == "." and (plain := plain_numbers(text)).null_count == text.null_count:
+        return plain
+    percent = matches(text, "%$")
+    text = pc.replace_substring(pc.utf8_rtrim(text, "% \xa0\u202f"), "−", "-")
+    text = pc.replace_substring_regex(text, _CURRENCY, r"\1")
+    grouped = matches(text, rf"^[-+]?[1-9]\d{{0,2}}({_GROUPING[mark]}\d{{3}})+([{mark}]\d*)?$")
+    text = pc.if_else(grouped, pc.replace_substring_regex(text, _GROUPING[mark], ""), text)
+    if mark == ",":
+        text = pc.replace_substring(pc.if_else(matches(text, r"\."), None, text), ",", ".")
+    return pc.divide(plain_numbers(text), np.where(percent, 100.0, 1.0))
+
+
+def decimal_mark(text: pa.Array) -> Mark | None:
+    """The mark under which more of the cells are numbers, if there is one."""
+    point, comma = numbers(text, ".").null_count, numbers(text, ",").null_count
+    return None if point == comma else "." if point < comma else ","
+
+
+def series(text: pa.Array) -> pa.Array:
+    """Cells like `[1, null, 0.5]`."""
+    lists = pc.split_pattern(pc.utf8_trim(text, "[]"), ",")
+    points = without(pc.ascii_trim(lists.values, ' "\t\r\n'), NO_NUMBER)
+    values = plain_numbers(points)
+    unread = ~_mask(pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]")))
+    strays = np.flatnonzero(present(points) & ~present(values))
+    unread[np.searchsorted(lists.offsets.to_numpy(), strays, side="right") - 1] = True
+    # The one empty piece of `[]` is not a gap.
+    counts = np.where(matches(text, r"^\[\s*\]$"), 0, np.diff(lists.offsets.to_numpy()))
+    kept = np.repeat(counts > 0, np.diff(lists.offsets.to_numpy()))
+    offsets = np.concatenate(([0], np.cumsum(counts)))
+    return pa.LargeListArray.from_arrays(offsets, values.filter(kept), mask=pa.array(unread))
+
+
+def _mask(flags: pa.Array) -> Bools:
+    return np.array(flags.fill_null(False), np.bool_)
