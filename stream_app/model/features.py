@@ -73,6 +73,13 @@ class Series:
         chosen = _row_numbers(rows)
         return self._slices(self.offsets[:-1][chosen], self.lengths[chosen])
 
+    def span(self, first: int, count: int) -> Self:
+        """Up to `count` rows from `first` on, sharing this one's values."""
+        if first == 0 and count >= len(self):
+            return self
+        bounds = self.offsets[first : first + count + 1]
+        return type(self)(self.values[bounds[0] : bounds[-1]], bounds - bounds[0])
+
     def means(self) -> Floats:
         """Each row's mean; NaN for an empty row."""
         lengths = self.lengths

@@ -1,0 +1,67 @@
+"""Finding the typical shapes of one kind of series: how many there are, and their centroids."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from stream_app.arrays import Floats, Ints
+from stream_app.model import dtw
+from stream_app.model.features import Series
+from stream_app.model.kmeans import Clustering, kmeans, refine
+
+CANDIDATES = range(2, 11)  # the numbers of clusters tried when none is given
+_RESTARTS = 3
+_LARGEST_VALUE = 1e100  # beyond it, sums of squared differences could overflow
+
+
+def find_centroids(
+    series: Series, k: int | None, rng: np.random.Generator, progress: Callable[[float], None]
+) -> tuple[Series, dict[int, float]]:
+    """Centroids, lowest mean first, and the mean silhouette of each number of clusters that was tried.
+
+    Without `k`, the number with the best silhouette wins. The search runs on a small sample and the winner is
+    refined on a larger one, so the cost stops growing with the rows. Long series get smaller samples.
+    """
+    filled = rng.permutation(np.flatnonzero(series.lengths))
+    if not len(filled):
+        return series.take([]), {}
+    cells = float(series.lengths[filled].mean()) ** 2  # in one DTW table
+    search_size = int(np.clip(math.sqrt(4e9 / cells), 100, 2_000))
+    refine_size = int(np.clip(1e8 / cells, 300, 20_000))
+    search_size = max(search_size, 10 * (k or 0))
+    large = series.take(filled[: max(search_size, refine_size)])
+    np.clip(large.values, -_LARGEST_VALUE, _LARGEST_VALUE, out=large.values)
+    small = large.span(0, search_size)
+
+    distances = np.sqrt(dtw.squared_distances(small, small))
+    found: dict[int, Clustering] = {}
+    candidates = [k] if k else CANDIDATES
+    for done, count in enumerate(candidates, start=1):
+        progress(done / (len(candidates) + 2))
+        clustering = kmeans(small, count, rng, restarts=_RESTARTS * (2 if k else 1))
+        found.setdefault(len(clustering.centroids), clustering)
+        if clustering.inertia == 0:
+            break
+    scores = {count: silhouette(distances, clustering.labels) for count, clustering in found.items()}
+    centroids = refine(large, found[max(scores, key=scores.__getitem__)].centroids).centroids
+    return centroids.take(np.argsort(centroids.means(), kind="stable")), scores
+
+
+def silhouette(distances: Floats, labels: Ints) -> float:
+    """The mean of (b − a) / max(a, b) (Rousseeuw, 1987), for labels 0, 1, … that are all in use.
+
+    a is a series' mean distance to the rest of its cluster, and b to the nearest other cluster. A series
+    alone in its cluster scores 0, and so does a single cluster.
+    """
+    sizes = np.bincount(labels)
+    if len(sizes) < 2:
+        return 0.0
+    totals = np.array([distances[labels == cluster].sum(axis=0) for cluster in range(len(sizes))])
+    own = labels, np.arange(len(labels))
+    a = totals[own] / np.maximum(sizes[labels] - 1, 1)
+    totals[own] = np.inf
+    b = (totals / sizes[:, None]).min(axis=0)
+    larger = np.maximum(a, b)
+    scored = (sizes[labels] > 1) & (larger > 0)
+    return float(((b - a)[scored] / larger[scored]).sum() / len(labels))
