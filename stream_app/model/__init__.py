@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stream_app.model.model import Encoding, Model
+    from stream_app.model.model import Encoding, Model, warm_up
 
-__all__ = ["Encoding", "Model"]
+__all__ = ["Encoding", "Model", "warm_up"]
 
 
 def __getattr__(name: str) -> object:

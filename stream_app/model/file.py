@@ -43,7 +43,7 @@ def unpack(data: bytes, name: str) -> Contents:
         raise UserError(f"{name} is not a stream-app model. Make one with `stream-app fit`.")
     try:
         version = msgspec.msgpack.decode(data, type=_Header).version
-        if version <= VERSION:
+        if version == VERSION:
             file = msgspec.msgpack.decode(data, type=_File)
             if zlib.crc32(file.contents) != file.checksum:
                 raise ValueError("its checksum is wrong")
@@ -51,7 +51,7 @@ def unpack(data: bytes, name: str) -> Contents:
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise damaged(name, error) from None
     raise UserError(
-        f"{name} has format version {version}, and this stream-app reads up to {VERSION}. Upgrade stream-app."
+        f"{name} has format version {version}, and this stream-app reads {VERSION}. Upgrade stream-app."
     )
 
 

@@ -14,7 +14,7 @@ from stream_app.model import dtw
 from stream_app.model.features import Series
 
 _MOST_STEPS = 50
-_SETTLED = 1e-3  # a step that lowers the inertia by less than this share is the last
+_SETTLED = 3e-3  # a step that lowers the inertia by less than this share is the last
 
 
 class Clustering(NamedTuple):

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from stream_app import limits
 from stream_app.arrays import Floats, Ints
 from stream_app.errors import UserError
-from stream_app.model import file, rules
-from stream_app.model.features import Column, Feature
+from stream_app.model import dtw, file, rules
+from stream_app.model.features import Column, Feature, Series
 from stream_app.model.inputs import Clusters, Input
-from stream_app.model.tree import Tree
+from stream_app.model.tree import Node, Tree
 
 
 class Encoding(NamedTuple):
@@ -133,6 +133,13 @@ class Model:
     def _summary(self) -> list[tuple[str, str, str, str]]:
         groups = zip(self.rules().items(), self.shares, self.means, strict=True)
         return [(group, f"{share:.1%}", f"{mean:.4g}", rule) for (group, rule), share, mean in groups]
+
+
+def warm_up() -> None:
+    """Compile the kernels that `Model.encode` needs, so that the first visitor does not wait for them."""
+    series = Series.from_lists([[0.0]])
+    dtw.nearest(series, series)
+    Tree([Node(rows=1, mean=0.0)], []).descend(np.empty((0, 1)))
 
 
 def _read(source: Input, columns: Mapping[str, Column], rows: int) -> NDArray[Any]:

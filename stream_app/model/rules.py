@@ -1,5 +1,6 @@
 """A tree's branches and groups, in words."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ def condition(source: Input, turns: Sequence[Turn]) -> str:
     split, left = turns[-1]
     levels = split.left_levels if left else split.right_levels
     if isinstance(source, Category):
-        words = _either(sorted(source.values[level] for level in levels))
+        words = _either([_quoted(value) for value in sorted(source.values[level] for level in levels)])
     elif isinstance(source, Clusters):
         words = " or ".join(_shapes(levels, empty=len(source.centroids)))
     elif source.binary:
@@ -60,6 +61,11 @@ def _shapes(levels: Sequence[int], empty: int) -> Iterator[str]:
         yield f"in cluster {_either(clusters)}"
     if empty in levels:
         yield "empty"
+
+
+def _quoted(value: str) -> str:
+    """In quotes, if it could be mistaken for part of the sentence."""
+    return value if re.fullmatch(r"[\w.+-]+", value) else repr(value)
 
 
 def _either(names: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from stream_app.model.inputs import LEVELS
 _ID_NAME = r"(?i:(^|[\W_])(id|uuid|guid|key)$)|[a-z]I[dD]$"
 _TIME_NAME = r"(?i:(^|[\W_])(timestamp|time|ts|date|at)$)|[a-z](At|Time|Date)$"
 _FEW_VALUES = 20  # up to here, distinct values are no sign of anything
+_FEW_REPEATS = 10
 
 
 def unfit_because(name: str, column: Column) -> str | None:
@@ -28,8 +29,10 @@ def _unfit_numbers(name: str, column: Floats) -> str | None:
         return reason
     if re.search(_TIME_NAME, name) and distinct[0] > 1e9:
         return "it looks like a time"
-    row_numbers = len(distinct) == len(known) > _FEW_VALUES and (np.diff(distinct) == 1).mean() > 0.9
-    return "it looks like an id" if row_numbers else None
+    # n whole numbers measured over a range of R would repeat about n² / 2R times. Row numbers never do.
+    crowded = len(known) ** 2 / 2 / _FEW_REPEATS + distinct[0] > distinct[-1]
+    unique = len(distinct) == len(known) > _FEW_VALUES
+    return "it looks like an id" if unique and crowded and (distinct % 1 == 0).all() else None
 
 
 def _unfit_categories(name: str, column: Categories) -> str | None:

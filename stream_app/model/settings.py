@@ -10,8 +10,8 @@ from stream_app.errors import UserError, suggestion
 Encoder = Literal["dtw", "mean"]
 
 # Every group runs its own bandit, so a small group learns slowly and many groups all do.
-DEFAULT_GROUPS = 6
-MINIMUM_SHARE = 0.05
+DEFAULT_GROUPS = 8
+MINIMUM_SHARE = 0.02
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

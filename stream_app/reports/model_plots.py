@@ -24,7 +24,7 @@ def save_plots(model: Model, folder: Path) -> list[Path]:
     """Write a PNG of each figure that applies to the model."""
     # A category such as "$100 - $200" is not a formula.
     with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
-        figures = {}
+        figures: dict[str, Figure] = {}
         if series := [source for source in clustered(model) if source.centroids]:
             figures |= {"centroids": centroids(series), "silhouettes": silhouettes(series)}
         if varied := [source for source in series if len(source.centroids) > 1]:
@@ -116,7 +116,7 @@ def tree(model: Model) -> Figure:
         if not node.split:
             continue
         x, y, source = len(path), heights[number], model.inputs[node.split.input]
-        question = f"{_wrapped(rules.subject(source), 14)}\n{p_text(node.split.p_value)}"
+        question = f"{_wrapped(rules.subject(source), 20)}\n{p_text(node.split.p_value)}"
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": _INK}
         branches.text(x, y, question, ha="center", va="center", fontsize=9, bbox=box)
         for child, above in zip(node.children, (True, False), strict=True):
@@ -133,7 +133,8 @@ def tree(model: Model) -> Figure:
     branches.set(xlim=(-0.3, depth), ylim=(len(leaves) - 0.4, -0.6))
     branches.set_axis_off()
 
-    bars.bar_label(bars.barh(range(len(leaves)), model.means, height=0.5, color=_INK), fmt="%.3g", padding=3)
+    means = bars.barh(range(len(leaves)), model.means, height=0.5, color=_INK)
+    bars.bar_label(means, fmt="%.3g", padding=4, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1})
     bars.axvline(nodes[0].mean, color=_ACCENT, linestyle="--", linewidth=1, zorder=0)
     names = [f"{group}\n{share:.0%} of rows" for group, share in zip(model.groups, model.shares, strict=True)]
     bars.set_yticks(range(len(leaves)), names)
