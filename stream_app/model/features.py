@@ -1,9 +1,9 @@
 """What a model reads from a visitor, and the one way each kind of value is cleaned, offline and live."""
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Literal, Self, TypeVar
 
 import msgspec
@@ -36,7 +36,16 @@ class Series:
     def from_lists(cls, lists: Sequence[Sequence[float | None] | None]) -> Self:
         rows = [() if row is None else row for row in lists]
         offsets = _offsets(np.fromiter(map(len, rows), np.int64, len(rows)))
-        values = np.fromiter(chain.from_iterable(rows), np.float64, offsets[-1])  # None becomes NaN
+        points: list[float | None] = []
+        for row in rows:
+            points.extend(row)
+        values = np.empty(len(points))
+        try:
+            struct.Struct(f"{len(points)}d").pack_into(
+                values.data, 0, *points
+            )  # quicker than numpy's conversion
+        except struct.error:
+            values[:] = points  # None becomes NaN
         return cls._cleaned(values, offsets)
 
     @classmethod
