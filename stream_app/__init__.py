@@ -1,1 +1,29 @@
 """Adaptive A/B/n tests on Kafka, with verdicts that stay valid while you watch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stream_app.engine.engine import Engine
+    from stream_app.errors import UserError
+    from stream_app.experiment import Experiment
+    from stream_app.model import Model
+    from stream_app.offline.fit import fit
+    from stream_app.offline.replay import replay
+
+__all__ = ["Engine", "Experiment", "Model", "UserError", "fit", "replay"]
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that a command pays only for the imports it needs.
+    homes = {
+        "Engine": "engine.engine",
+        "Experiment": "experiment",
+        "Model": "model",
+        "UserError": "errors",
+        "fit": "offline.fit",
+        "replay": "offline.replay",
+    }
+    if name not in homes:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{homes[name]}"), name)

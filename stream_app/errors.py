@@ -14,3 +14,8 @@ def suggestion(given: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(given.casefold(), names, n=1):
         return f"Did you mean {names[nearest[0]]!r}?"
     return f"Choose from: {', '.join(map(repr, list(names.values())[:20]))}." if names else "There are none."
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise UserError(problem)

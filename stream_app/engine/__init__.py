@@ -1,0 +1,1 @@
+"""Intake, assigner and learner. No I/O happens here, and time is an argument."""

@@ -1,0 +1,1 @@
+"""When an arm gets its verdict."""

@@ -1,0 +1,158 @@
+"""The assigner: one partition's visitors in every experiment. Columns in, tallies out."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, structs
+
+from stream_app import wire
+from stream_app.arrays import Rows
+from stream_app.durations import MINUTE, SECOND
+from stream_app.engine.grouping import Profiles
+from stream_app.engine.ledger import LedgerExtent
+from stream_app.engine.log import Extent
+from stream_app.engine.store import Records, Store, take
+from stream_app.engine.trial import Current, Trial
+from stream_app.engine.waiting import WaitingRewards
+from stream_app.tallies import Tally
+
+NEVER = -(2**62)
+SLICES_PER_TALLY = 16  # keeps a tally of the largest experiment within one Kafka record
+
+
+class Head(Struct):
+    watermark: int
+    void_before: int
+    rewards: Extent
+    ledgers: dict[str, LedgerExtent]
+
+
+class Report(NamedTuple):
+    """What the learner last heard from this partition about an experiment."""
+
+    oldest_plan: int
+    revision: int
+    watermark: int
+
+
+class Assigner:
+    def __init__(self, partition: int = 0, partitions: int = 1, *, seed: int = 0) -> None:
+        self._partition, self._partitions, self._seed = partition, partitions, seed
+        self.trials: dict[str, Trial] = {}  # by the definition's id
+        self.watermark = self._void_before = NEVER
+        self._waiting = WaitingRewards()
+        self._losses: list[str] = []
+        self._reports: dict[str, Report] = {}
+        self._extents: dict[str, LedgerExtent] = {}  # of the ledgers that are unchanged since they were saved
+        self._deleted: list[Trial] = []
+        self._obsolete: list[str] = []
+
+    def follow(self, experiments: Iterable[Current]) -> None:
+        """Take up new experiments, revisions and plans, and let go of any experiment that is missing."""
+        known, self.trials = self.trials, {}
+        for current in experiments:
+            trial = known.pop(current.definition.id, None) or Trial(current, self._waiting, self._seed)
+            trial.follow(current)
+            self.trials[current.definition.id] = trial
+        for experiment, trial in known.items():
+            self._deleted.append(trial)
+            self._reports.pop(experiment, None)
+
+    def assign(self, experiment: str, visits: Rows, profiles: Profiles) -> Rows:
+        return self.trials[experiment].assign(visits, profiles, self.watermark)
+
+    def reward(self, rewards: Rows) -> None:
+        first = self._waiting.add(rewards)
+        for trial in self.trials.values():
+            trial.ledger.join(first, self.watermark)
+
+    def advance(self, watermark: int) -> None:
+        """Every input from before this time has been seen, so windows that ended by then are due."""
+        self.watermark = max(self.watermark, watermark)
+        longest = max((trial.ledger.lifetime for trial in self.trials.values()), default=0)
+        if len(orphans := self._waiting.expire(self.watermark - longest)):
+            for trial in self.trials.values():
+                trial.ledger.count_orphans(orphans)
+
+    def lose(self, description: str, *, rewards_until: int | None) -> None:
+        """Input was deleted unread. Windows that could have had a lost reward are void, never zero."""
+        self._losses.append(description)
+        if rewards_until is not None:
+            self._void_before = max(self._void_before, rewards_until)
+
+    @property
+    def is_behind(self) -> bool:
+        return any(trial.ledger.is_due(self.watermark) for trial in self.trials.values())
+
+    def close(self) -> Iterator[tuple[Trial, Rows]]:
+        """Close due windows a slice at a time, for as long as the caller takes their outcomes."""
+        for trial in self.trials.values():
+            while trial.ledger.is_due(self.watermark):
+                yield trial, trial.ledger.close_slice(self.watermark, self._void_before)
+
+    def tallies(self, time: int) -> list[Tally]:
+        """The news for the learner. Even an idle partition has some, as scoring waits for its oldest plan."""
+        tallies = []
+        for experiment, trial in self.trials.items():
+            ledger, last = trial.ledger, self._reports.get(experiment, Report(0, 0, NEVER))
+            report = Report(ledger.oldest_plan(trial.plan.version), trial.definition.revision, self.watermark)
+            overdue = report.watermark - last.watermark >= min(max(ledger.lifetime // 10, SECOND), MINUTE)
+            if ledger.changed:
+                self._extents.pop(experiment, None)
+            elif report[:2] == last[:2] and not overdue and not self._losses:
+                continue
+            self._reports[experiment] = report
+            tally = Tally(
+                experiment=experiment,
+                revision=report.revision,
+                partition=self._partition,
+                partitions=self._partitions,
+                time=time,
+                watermark=self.watermark,
+                oldest_plan=report.oldest_plan,
+                live=ledger.live,
+                counts=ledger.counts,
+                closed=ledger.closed,
+                lost=self._losses,
+            )
+            tallies += _split(tally)
+            ledger.start_tally()
+        self._losses = []
+        return tallies
+
+    def save(self, store: Store) -> None:
+        """Write what has changed. Call it after `tallies`, since untallied counts are not stored."""
+        while self._deleted:
+            self._deleted.pop().ledger.erase(store)
+        while self._obsolete:
+            del store[self._obsolete.pop()]
+        self._extents = {
+            experiment: self._extents.get(experiment) or trial.ledger.save(store)
+            for experiment, trial in self.trials.items()
+        }
+        head = Head(self.watermark, self._void_before, self._waiting.log.save(store), self._extents)
+        store["assigner"] = wire.pack(head)
+
+    def restore(self, records: Records) -> None:
+        """Load a store into an assigner that follows the current experiments and has seen no input."""
+        head = take(records, "assigner", Head)
+        self.watermark, self._void_before = head.watermark, head.void_before
+        self._waiting.log.restore(records, head.rewards)
+        for experiment, extent in head.ledgers.items():
+            if experiment in self.trials:
+                self.trials[experiment].ledger.restore(records, extent)
+            else:
+                self._obsolete += [key for key in records if key.startswith(f"{experiment}/")]
+
+
+def _split(tally: Tally) -> list[Tally]:
+    """The same sums in tallies of bounded size. None claims to be done with a plan that a later one holds."""
+    parts = []
+    while len(tally.closed) > SLICES_PER_TALLY:
+        closed, rest = tally.closed[:SLICES_PER_TALLY], tally.closed[SLICES_PER_TALLY:]
+        parts.append(structs.replace(tally, closed=closed, oldest_plan=rest[0].plan))
+        tally = structs.replace(
+            tally, closed=rest, live=np.zeros_like(tally.live), counts=np.zeros_like(tally.counts), lost=[]
+        )
+    return [*parts, tally]

@@ -1,0 +1,61 @@
+"""A hash index over a log's rows, with chains that run from the newest row to the oldest.
+
+That order is what lets rows expire without touching the index: a walk just ends at the first
+expired row. The index is never stored; it is rebuilt from the log.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.engine.log import Log
+from stream_app.kernels import kernel
+
+
+class Chains(NamedTuple):
+    heads: NDArray[np.int32]  # [bucket]: its newest row
+    links: NDArray[np.int32]  # [row]: the next older row in its bucket
+    expired: int  # rows that the log has dropped since the index was built
+
+
+class Index:
+    def __init__(self, log: Log, field: str) -> None:
+        self._log, self._field = log, field
+        self._base = 0
+        self._heads = self._links = np.empty(0, np.int32)
+
+    def chains(self, spare: int = 0) -> Chains:
+        """The index as kernels use it, with room for `spare` more rows. Whoever adds a row links it."""
+        log = self._log
+        if log.end + spare - self._base >= len(self._links):
+            capacity = 1 << (3 * (len(log) + spare) // 2 + 64).bit_length()
+            self._heads, self._links = np.full(capacity // 2, -1, np.int32), np.empty(capacity, np.int32)
+            self._base = log.first
+            _link_all(Chains(self._heads, self._links, 0), log.rows()[self._field].copy())
+        return Chains(self._heads, self._links, log.first - self._base)
+
+
+@kernel
+def link(chains: Chains, key: int, position: int) -> None:
+    bucket = key & (len(chains.heads) - 1)
+    chains.links[position + chains.expired] = chains.heads[bucket]
+    chains.heads[bucket] = position + chains.expired
+
+
+@kernel
+def newest(chains: Chains, key: int) -> int:
+    """The position of the newest row that may have this key. Negative if there is none."""
+    return int(chains.heads[key & (len(chains.heads) - 1)]) - chains.expired
+
+
+@kernel
+def older(chains: Chains, position: int) -> int:
+    return int(chains.links[position + chains.expired]) - chains.expired
+
+
+@kernel
+def _link_all(chains: Chains, keys: NDArray[np.int64]) -> None:
+    for position, key in enumerate(keys):
+        if key:  # 0 stands for no key
+            link(chains, key, position)

@@ -1,0 +1,170 @@
+"""Kernels that credit rewards to windows, whichever of the two is read first, and that close windows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_app.arrays import Floats, Ints, Rows
+from stream_app.engine.enrolling import NEW, find
+from stream_app.engine.index import Chains, newest, older
+from stream_app.engine.rows import KEY
+from stream_app.kernels import kernel
+from stream_app.tallies import CAPPED, DUPLICATE, IGNORED, JOINED, LATE, VOID
+
+SKEW = 5000  # a reward may be stamped this many milliseconds before its visit
+UNMATCHED = -1
+
+OUTCOME = np.dtype([*KEY, ("arm", "<i8"), ("group", "<i8"), ("probability", "<f8"), ("reward", "<f8")])
+
+
+class Terms(NamedTuple):
+    """An experiment's reward rule, as kernels take it."""
+
+    experiment: int
+    event: int  # 0 for any
+    window: int
+    binary: bool
+    cap: float
+
+
+class Books(NamedTuple):
+    """The arrays that a join reads and writes."""
+
+    visitors: Rows
+    windows: Rows  # those of the last visitors
+    waiting: Rows
+    live: Rows
+    counts: Floats
+    horizon: int  # a window read at or before this time is closed
+
+
+@kernel
+def reward_of(total: float, terms: Terms) -> float:
+    return (total > 0) * 1.0 if terms.binary else min(total, terms.cap)
+
+
+@kernel
+def _result(reward: np.void, start: int, is_open: bool, terms: Terms) -> int:
+    """What becomes of a reward, given the start of its visitor's window."""
+    if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
+        return UNMATCHED
+    if terms.event != 0 and reward["event"] != terms.event:
+        return IGNORED
+    if is_open and reward["timestamp"] < start - SKEW:
+        return UNMATCHED
+    if reward["repeat"]:
+        return DUPLICATE
+    return JOINED if is_open and reward["timestamp"] <= start + terms.window else LATE
+
+
+@kernel
+def _credit(reward: np.void, sign: int, window: np.void, cell: np.void, terms: Terms) -> None:
+    before = reward_of(window["total"], terms)
+    window["total"] += sign * ((reward["value"] > 0) * 1.0 if terms.binary else reward["value"])
+    after = reward_of(window["total"], terms)
+    cell["reward"] += after - before
+    cell["reward_squared"] += after * after - before * before
+    # Keep the reward while its window is open, so that a repeat of it is known as one.
+    reward["read_at"] = max(reward["read_at"], window["read_at"])
+
+
+@kernel
+def join_rewards(books: Books, by_key: Chains, first: int, terms: Terms) -> Ints:
+    """Settle the waiting rewards from `first` on. Returns the positions of the windows changed."""
+    visitors, windows, waiting, live, counts, horizon = books
+    changed, count = np.empty(len(waiting) - first, np.int64), 0
+    for reward in waiting[first:]:
+        if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
+            continue
+        row = find(visitors, by_key, reward["key"], reward["check"])
+        if row < 0:
+            continue
+        position = row - (len(visitors) - len(windows))
+        is_open = position >= 0 and windows[position]["read_at"] > horizon
+        result = _result(reward, windows[position]["start"] if is_open else 0, is_open, terms)
+        if result != UNMATCHED:
+            counts[result] += 1
+            reward["matched"] = True
+        if result == JOINED:
+            _credit(reward, 1, windows[position], live[visitors[row]["group"], visitors[row]["arm"]], terms)
+            changed[count] = position
+            count += 1
+    return changed[:count]
+
+
+@kernel
+def join_visits(
+    books: Books, by_visitor: Chains, visits: Rows, choices: Rows, terms: Terms
+) -> tuple[Ints, Ints]:
+    """Settle waiting rewards against windows that are new, or whose start an earlier visit moves back.
+
+    Returns the positions of the windows and of the rewards changed.
+    """
+    visitors, windows, waiting, live, counts, horizon = books
+    moved, settled = [0][:0], [0][:0]
+    for number, visit in enumerate(visits):
+        choice = choices[number]
+        position, is_new = choice["row"] - (len(visitors) - len(windows)), choice["reason"] == NEW
+        if position < 0 or windows[position]["read_at"] <= horizon:
+            continue
+        window = windows[position]
+        old_start = window["start"]
+        if visit["timestamp"] < old_start:
+            window["start"] = visit["timestamp"]
+            moved.append(position)
+        elif not is_new:
+            continue
+        other = newest(by_visitor, visit["key"])
+        while other >= 0:
+            reward = waiting[other]
+            if reward["key"] == visit["key"] and reward["check"] == visit["check"]:
+                old = UNMATCHED if is_new else _result(reward, old_start, True, terms)
+                new = _result(reward, window["start"], True, terms)
+                if old != new:
+                    counts[new] += 1
+                    if old != UNMATCHED:
+                        counts[old] -= 1
+                    if old == JOINED or new == JOINED:
+                        cell = live[choice["group"], choice["arm"]]
+                        _credit(reward, 1 if new == JOINED else -1, window, cell, terms)
+                    reward["matched"] = True
+                    settled.append(other)
+            other = older(by_visitor, other)
+    return np.array(moved), np.array(settled)
+
+
+@kernel
+def close(books: Books, sums: Rows, most: int, void_before: int, terms: Terms) -> tuple[int, int, Rows]:
+    """Sum up to `most` of the oldest windows, while they are due and share a plan.
+
+    Returns how many there were, their plan, and the outcomes of those that are not void.
+    """
+    visitors, windows, _, _, counts, horizon = books
+    visitors = visitors[len(visitors) - len(windows) :]
+    outcomes, count, kept = np.empty(min(most, len(windows)), OUTCOME), 0, 0
+    while count < len(outcomes):
+        visitor, window = visitors[count], windows[count]
+        if window["read_at"] > horizon or visitor["plan"] != visitors[0]["plan"]:
+            break
+        count += 1
+        if window["start"] - SKEW <= void_before:
+            counts[VOID] += 1
+            continue
+        x, inverse = reward_of(window["total"], terms), 1 / visitor["probability"]
+        counts[CAPPED] += window["total"] > terms.cap
+        cell = sums[visitor["group"], visitor["arm"]]
+        cell["n"] += 1
+        cell["nonzero"] += x != 0
+        cell["x"] += x
+        cell["xx"] += x * x
+        cell["one_by_p"] += inverse
+        cell["x_by_p"] += x * inverse
+        cell["one_by_pp"] += inverse * inverse
+        cell["x_by_pp"] += x * inverse * inverse
+        cell["xx_by_pp"] += x * x * inverse * inverse
+        outcome = outcomes[kept]
+        outcome["key"], outcome["check"], outcome["reward"] = visitor["key"], visitor["check"], x
+        outcome["arm"], outcome["group"] = visitor["arm"], visitor["group"]
+        outcome["probability"] = visitor["probability"]
+        kept += 1
+    return count, visitors[0]["plan"], outcomes[:kept]

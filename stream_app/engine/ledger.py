@@ -1,0 +1,123 @@
+"""The ledger: one partition's visitors in one experiment, their open windows, and what is untallied."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from stream_app.arrays import Rows
+from stream_app.definition import Definition
+from stream_app.engine import enrolling, joining
+from stream_app.engine.index import Index
+from stream_app.engine.log import Extent, Log, MutableLog
+from stream_app.engine.rows import name_hash
+from stream_app.engine.store import Records, Store
+from stream_app.engine.waiting import WaitingRewards
+from stream_app.tallies import CLOSED, COUNTS, LIVE, ORPHAN, Slice
+
+# Slices grow with the ledger between these sizes, so that the learner's early cohorts stay small
+# even when a backlog closes all at once.
+SMALLEST_SLICE, LARGEST_SLICE = 32, 2048
+
+
+class LedgerExtent(Struct, array_like=True):
+    visitors: Extent
+    windows: Extent
+
+
+class Ledger:
+    def __init__(self, definition: Definition, waiting: WaitingRewards) -> None:
+        rule = definition.experiment.reward
+        self.lifetime = rule.lifetime_ms
+        self._terms = joining.Terms(
+            experiment=name_hash(definition.name),
+            event=name_hash(rule.event),
+            window=rule.window_ms,
+            binary=rule.kind == "binary",
+            cap=float(rule.cap or math.inf),
+        )
+        self._shape = definition.shape
+        self._waiting = waiting
+        self._visitors = Log(f"{definition.id}/visitors", enrolling.VISITOR)
+        self._windows = MutableLog(f"{definition.id}/windows", enrolling.WINDOW)
+        self._by_key = Index(self._visitors, "key")
+        self.start_tally()
+
+    def start_tally(self) -> None:
+        self.live: Rows = np.zeros(self._shape, LIVE)
+        self.counts = np.zeros(len(COUNTS))
+        self.closed: list[Slice] = []
+        self.changed = False
+
+    @property
+    def open_windows(self) -> int:
+        return len(self._windows)
+
+    def oldest_plan(self, current: int) -> int:
+        """The plan of the oldest open window, or the current one if none is open."""
+        return int(self._visitors.rows()[self._windows.first]["plan"]) if self.open_windows else current
+
+    def enrol(self, visits: Rows, choices: Rows, watermark: int) -> None:
+        """Add the visitors chosen as new, and correct the choices of those already here."""
+        spare = len(visits)
+        visitors, windows = self._visitors.rows(spare), self._windows.rows(spare)
+        added = enrolling.enrol(
+            visits, choices, visitors, self._by_key.chains(spare), windows, self.live, watermark
+        )
+        self._visitors.end += added
+        self._windows.end += added
+        by_visitor = self._waiting.by_visitor.chains()
+        moved, settled = joining.join_visits(self._books(watermark), by_visitor, visits, choices, self._terms)
+        self._windows.changed(moved)
+        self._waiting.log.changed(settled)
+        self.changed |= bool(added or len(moved))
+
+    def join(self, first: int, watermark: int) -> None:
+        """Credit the waiting rewards from position `first` on."""
+        before = self.counts.tobytes()
+        credited = joining.join_rewards(self._books(watermark), self._by_key.chains(), first, self._terms)
+        self._windows.changed(credited)
+        self.changed |= self.counts.tobytes() != before
+
+    def count_orphans(self, orphans: Rows) -> None:
+        """Count the expired rewards that this experiment would have taken, had it known their visitors."""
+        ours = (orphans["experiment"] == 0) | (orphans["experiment"] == self._terms.experiment)
+        if self._terms.event:
+            ours &= orphans["event"] == self._terms.event
+        self.count(ORPHAN, int(np.count_nonzero(ours)))
+
+    def count(self, what: int, count: int) -> None:
+        self.counts[what] += count
+        self.changed |= count > 0
+
+    def is_due(self, watermark: int) -> bool:
+        return bool(self.open_windows and self._windows.rows()[0]["read_at"] + self.lifetime <= watermark)
+
+    def close_slice(self, watermark: int, void_before: int) -> Rows:
+        """Close the next run of windows that are due, and return their outcomes."""
+        first = self._windows.first
+        size = min(max(1 << first.bit_length() >> 1, SMALLEST_SLICE), LARGEST_SLICE)
+        sums = np.zeros(self._shape, CLOSED)
+        count, plan, outcomes = joining.close(
+            self._books(watermark), sums, size - first % size, void_before, self._terms
+        )
+        self._windows.expire(count)
+        self.closed.append(Slice(plan, sums))
+        self.changed = True
+        return outcomes
+
+    def _books(self, watermark: int) -> joining.Books:
+        visitors, windows, waiting = self._visitors.rows(), self._windows.rows(), self._waiting.log.rows()
+        return joining.Books(visitors, windows, waiting, self.live, self.counts, watermark - self.lifetime)
+
+    def save(self, store: Store) -> LedgerExtent:
+        return LedgerExtent(self._visitors.save(store), self._windows.save(store))
+
+    def erase(self, store: Store) -> None:
+        for log in (self._visitors, self._windows):
+            log.expire(len(log))
+            log.save(store)
+
+    def restore(self, records: Records, extent: LedgerExtent) -> None:
+        self._visitors.restore(records, extent.visitors)
+        self._windows.restore(records, extent.windows)

@@ -1,0 +1,50 @@
+"""The columnar forms of a visit and a reward, and the hashes that stand for names in them."""
+
+import numpy as np
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from stream_app.arrays import Ints, Rows
+from stream_app.kernels import kernel
+
+# A visitor is known only by a 128-bit hash of their id: `key`, then `check`.
+KEY = [("key", "<i8"), ("check", "<i8")]
+
+# `timestamp` is when it happened, and decides credit. `read_at` is when intake read it, and decides closing.
+VISIT = np.dtype([*KEY, ("experiment", "<i8"), ("timestamp", "<i8"), ("read_at", "<i8")])
+
+# `experiment`, `event` and `identity` (from `reward_id`) are 0 where the reward gave none.
+REWARD = np.dtype([*VISIT.descr, ("event", "<i8"), ("identity", "<i8"), ("value", "<f8")])
+
+
+def visitor_key(visitor_id: str) -> bytes:
+    return xxh3_128_digest(visitor_id.encode())
+
+
+def name_hash(name: str | None) -> int:
+    """A positive 63-bit hash, or 0 for no name."""
+    return xxh3_64_intdigest(name.encode()) >> 1 or 1 if name else 0
+
+
+def reward_identity(
+    visitor_id: str, reward_id: str | int | None, experiment: str | None, event: str | None
+) -> int:
+    """Equal for a reward and its redelivery. An order and its refund may share an id and still differ."""
+    if reward_id is None or reward_id == "":
+        return 0
+    return name_hash(f"{visitor_id}\0{reward_id}\0{experiment or ''}\0{event or ''}")
+
+
+def hexadecimal_keys(rows: Rows) -> list[str]:
+    """Each row's `visitor_key`, as the public topics spell it."""
+    keys = np.empty((len(rows), 2), "<i8")
+    keys[:, 0], keys[:, 1] = rows["key"], rows["check"]
+    return keys.tobytes().hex(" ", 16).split()
+
+
+@kernel
+def take_rows(rows: Rows, positions: Ints) -> Rows:
+    """`rows[positions]`, which numpy is slow to do for records."""
+    taken = np.empty(len(positions), rows.dtype)
+    for number, position in enumerate(positions):
+        taken[number] = rows[position]
+    return taken

@@ -1,0 +1,66 @@
+"""What assigners and the learner tell each other: additive tallies one way, plans the other."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from stream_app.arrays import Floats, Rows
+from stream_app.definition import Definition
+
+
+def figures(*names: str) -> np.dtype:
+    """A record of named floats. Arrays of them can be summed with `add`."""
+    return np.dtype([(name, "<f8") for name in names])
+
+
+def add(total: Rows, part: Rows) -> None:
+    flat = total.view(np.float64)
+    flat += part.view(np.float64)
+
+
+# Per group and arm, as things happen. Policies may use these; verdicts never do.
+LIVE = figures("visitors", "reward", "reward_squared")
+
+# Per group and arm, over closed windows, with x the reward and p the logged probability.
+CLOSED = figures("n", "nonzero", "x", "xx", "one_by_p", "x_by_p", "one_by_pp", "x_by_pp", "xx_by_pp")
+
+# The positions in `Tally.counts`. The first five are what can become of a reward.
+COUNTS = ("joined", "duplicate", "late", "ignored", "orphan", "void", "capped", "fallbacks")
+JOINED, DUPLICATE, LATE, IGNORED, ORPHAN, VOID, CAPPED, FALLBACKS = range(len(COUNTS))
+
+
+class Slice(Struct):
+    """Closed windows that follow each other in one ledger and were assigned under one plan."""
+
+    plan: int
+    sums: Rows  # CLOSED[group, arm]
+
+
+class Tally(Struct, kw_only=True):
+    """What one partition saw of one experiment since its last tally."""
+
+    experiment: str  # the definition's id
+    revision: int
+    partition: int
+    partitions: int
+    time: int  # the latest moment at which an input was read
+    watermark: int  # every input from before this moment has been read
+    oldest_plan: int  # that the partition still uses or has open windows for
+    live: Rows  # LIVE[group, arm]
+    counts: Floats
+    closed: list[Slice]
+    lost: list[str]  # the places where Kafka deleted records before they were read
+
+
+class Plan(Struct, kw_only=True):
+    """How new visitors are assigned until the next plan."""
+
+    version: int
+    probabilities: Floats  # [group, arm]
+    enrol: Floats  # [group]: the share of new visitors to enrol
+
+    @classmethod
+    def first(cls, definition: Definition) -> Self:
+        groups, arms = definition.shape
+        return cls(version=0, probabilities=np.full((groups, arms), 1 / arms), enrol=np.ones(groups))
