@@ -4,6 +4,8 @@ Conventions (the kind, the decimal mark, day or month first) are judged on the w
 selection of rows reads alike. A cell that does not fit is an error only in the rows that are asked for.
 """
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,7 +24,7 @@ from stream_app.offline.numerals import ABSENT, FALSE, NO_NUMBER, TRUE, among, m
 
 SAMPLE = 1000
 TEXT = pa.large_string()
-SERIES = pa.large_list(pa.float64())
+LISTS = pa.large_list(pa.float64())
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +35,18 @@ class Cells:
 
     @cached_property
     def kind(self) -> Kind:
-        if self._is_series or self._is_number:
-            return "series" if self._is_series else "number"
+        if self._is_series:
+            return "series"
+        if self._is_number:
+            return "number"
         if pa.types.is_dictionary(self._values.type):  # declared to be a category
             return "category"
         filled = present(self._filled)
         sample = self._filled.take(np.flatnonzero(filled)[:: max(1, int(filled.sum()) // SAMPLE)])
-        if 2 * matches(sample, r"^\[[^a-zA-Z{\[]*(\]|$|nu|[Nn]a|No|NA|e)").sum() >= len(sample) > 0:
+        if 2 * matches(sample, numerals.SERIES).sum() >= len(sample) > 0:
             return "series"
         numeric = present(numerals.numbers(sample, ".")) | present(numerals.numbers(sample, ","))
-        if 2 * numeric.sum() > len(sample) and not matches(self._filled, numerals.IDENTIFIER).any():
+        if 2 * numeric.sum() > len(sample) and not numerals.are_identifiers(self._filled):
             return "number"
         return "category"
 
@@ -65,10 +69,7 @@ class Cells:
         return list(spelled[labels.indices.fill_null(-1).to_numpy()])
 
     def series(self, rows: Ints) -> Series:
-        if not self._is_series:
-            unread = present(self._filled) & ~present(self._lists)
-            self._refuse(rows, unread, "is not a series. Write numbers in brackets, like [1, 0.5, null].")
-        lists = self._lists.take(rows)
+        lists = self._lists_at(rows)
         return Series.from_arrays(lists.values.to_numpy(zero_copy_only=False), lists.offsets)
 
     def times(self, rows: Ints) -> Floats:
@@ -99,16 +100,13 @@ class Cells:
         if isinstance(self._values.type, pa.JsonType):
             return [msgspec.json.decode(cell or "null") for cell in self._values.take(rows).to_pylist()]
         if not self.sheet.separator:
-            values = self._values.cast(pa.float64()) if self._is_float else self._values
-            cells = values.take(rows).to_pylist(maps_as_pydicts="lossy")
-            return msgspec.json.decode(msgspec.json.encode(cells), type=list)  # NaN → null, at any depth
+            return _json_ready(self._values.take(rows))
         if self.kind == "series":
-            self.series(rows)
-            return msgspec.json.decode(msgspec.json.encode(self._lists.take(rows).to_pylist()), type=list)
+            return _json_ready(self._lists_at(rows))
         if self.kind == "number":
             # A stray word travels as it is, since ids may mix numbers and words.
             pairs = zip(self._numbers[rows].tolist(), self._filled.take(rows).to_pylist(), strict=True)
-            return [(int(x) if x.is_integer() else x) if abs(x) < np.inf else word for x, word in pairs]
+            return [_number_or_word(number, word) for number, word in pairs]
         return [_literal(cell) for cell in self._labels.take(rows).to_pylist()]
 
     @property
@@ -117,7 +115,7 @@ class Cells:
 
     @property
     def _is_float(self) -> bool:
-        return bool(pa.types.is_floating(self._values.type) or pa.types.is_decimal(self._values.type))
+        return bool(pa.types.is_floating(self._values.type))
 
     @property
     def _is_number(self) -> bool:
@@ -135,12 +133,11 @@ class Cells:
 
     @cached_property
     def _text(self) -> pa.Array:
-        values = self._values
-        if isinstance(values.type, pa.JsonType) or pa.types.is_nested(values.type) or _is_opaque(values):
-            cells = self.plain(np.arange(len(values)))
-            words = (c if c is None or isinstance(c, str) else msgspec.json.encode(c) for c in cells)
-            return pa.array(words, TEXT)
-        return values.cast(TEXT)
+        if not isinstance(self._values.type, pa.BaseExtensionType):
+            with suppress(pa.ArrowException):
+                return self._values.cast(TEXT)
+        cells = self.plain(np.arange(len(self._values)))
+        return pa.array((c if isinstance(c, str | None) else msgspec.json.encode(c) for c in cells), TEXT)
 
     @cached_property
     def _filled(self) -> pa.Array:
@@ -164,31 +161,24 @@ class Cells:
         if self._is_number:
             return _floats(self._values)
         text = self._filled
-        point = _floats(numerals.numbers(text, "."))
-        doubtful = matches(text, "," if self.sheet.separator != ";" else "[.,]")
-        numbers = point
-        if doubtful.any():
-            comma = _floats(numerals.numbers(text, ","))
-            mark = numerals.decimal_mark(text) or self._usual_mark()
-            if mark is None:
-                self._refuse(
-                    np.arange(len(text)),
-                    np.abs(point - comma) > 0,
-                    "may have a decimal mark or a thousands separator. Write 1234 or 1.2340.",
-                )
-            numbers = comma if mark == "," else point
+        numbers = _floats(numerals.numbers(text, "."))
+        if self.sheet.separator == ";" or self.sheet.decimal_mark == "," or matches(text, ",").any():
+            other = _floats(numerals.numbers(text, ","))
+            if (mark := numerals.decimal_mark(text) or self.sheet.decimal_mark) is None:
+                problem = "may have a decimal mark or a thousands separator. Write it like 1234 or 1.2340."
+                self._refuse(np.arange(len(text)), np.abs(numbers - other) > 0, problem)
+            numbers = other if mark == "," else numbers
         return np.select([among(text, TRUE), among(text, FALSE)], [1.0, 0.0], numbers)
-
-    def _usual_mark(self) -> numerals.Mark | None:
-        """The decimal mark of the file's other columns, where those that show one agree."""
-        if not self.sheet.separator:
-            return None
-        marks = {numerals.decimal_mark(values[:SAMPLE]) for values in self.sheet.columns.values()} - {None}
-        return marks.pop() if len(marks) == 1 else None
 
     @cached_property
     def _lists(self) -> pa.Array:
-        return self._values.cast(SERIES, safe=False) if self._is_series else numerals.series(self._filled)
+        return self._values.cast(LISTS, safe=False) if self._is_series else numerals.series(self._filled)
+
+    def _lists_at(self, rows: Ints) -> pa.Array:
+        if not self._is_series:
+            unread = present(self._filled) & ~present(self._lists)
+            self._refuse(rows, unread, "is not a series. Write numbers in brackets, like [1, 0.5, null].")
+        return self._lists.take(rows)
 
     def _refuse(self, rows: Ints, faulty: Bools, problem: str) -> None:
         found = rows[faulty[rows]]
@@ -200,16 +190,22 @@ class Cells:
             raise UserError(f"{where}: {shown} {problem}{more}")
 
 
-def cells_of(sheet: Sheet, source: str) -> dict[str, Cells]:
-    return {name: Cells(source, name, sheet) for name in sheet.columns}
-
-
 def _floats(values: pa.Array) -> Floats:
     return np.array(values.cast(pa.float64(), safe=False), np.float64)
 
 
-def _is_opaque(values: pa.Array) -> bool:
-    return isinstance(values.type, pa.BaseExtensionType)
+def _json_ready(values: pa.Array) -> list[Any]:
+    """A round trip turns NaN into null and dates into text, at any depth."""
+    cells = values.to_pylist(maps_as_pydicts="lossy")
+    return msgspec.json.decode(
+        msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(cells), type=list
+    )
+
+
+def _number_or_word(number: float, word: str | None) -> float | str | None:
+    if not math.isfinite(number):
+        return word
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _literal(cell: str | None) -> Any:

@@ -1,36 +1,38 @@
-"""Files and data frames → Arrow columns. What the cells mean is left to `tables`."""
+"""Files and data frames → Arrow columns. What the cells mean is left to `cells`."""
 
 import codecs
-import csv
-import io
 import json
-from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 from stream_app.arrays import Ints
 from stream_app.errors import UserError
-
-SEPARATORS = "\t;,|"  # on a tie the first wins: commas also occur inside numbers and series
-HEAD_BYTES = 1 << 20
-HEAD_ROWS = 200
+from stream_app.offline import numerals
+from stream_app.offline.delimited import read_delimited
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Sheet:
     columns: dict[str, pa.Array]
     rows: Ints  # each row's number as an editor or a spreadsheet shows it
     separator: str | None = None  # set for CSV, where every cell is text whatever it means
+
+    @cached_property
+    def decimal_mark(self) -> numerals.Mark | None:
+        """A CSV file's decimal mark, if the columns that show one agree."""
+        heads = (values[:1000] for values in self.columns.values() if self.separator)
+        marks = {numerals.decimal_mark(head) for head in heads} - {None}
+        return marks.pop() if len(marks) == 1 else None
 
 
 def read_file(path: Path) -> Sheet:
@@ -52,7 +54,7 @@ def read_file(path: Path) -> Sheet:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
-    except (OSError, pa.ArrowException, csv.Error) as error:
+    except (OSError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise UserError(
             f"{path} cannot be read: {cause}. Give a local CSV, JSON Lines or Parquet file."
@@ -78,23 +80,39 @@ def _columns(named: Iterable[tuple[str, Any]], name: str) -> dict[str, pa.Array]
         key = title.strip()
         if key in columns:
             raise UserError(f"{name} has two columns named {key!r}. Rename one.")
-        if pa.types.is_string_view(values.type):
-            values = values.cast(pa.large_string())
         if key and not key.startswith("__index_level_"):  # the rest are padding, or pandas' row numbers
-            columns[key] = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+            columns[key] = _simplified(values)
     return columns
+
+
+def _simplified(values: Any) -> pa.Array:
+    """One array, of a type that Arrow's functions take. Whole decimals may be ids, so they stay exact."""
+    decimal = pa.types.is_decimal(values.type)
+    scale = values.type.scale if decimal else 0
+    if decimal or pa.types.is_string_view(values.type) or pa.types.is_string(values.type):
+        values = values.cast(pa.large_string())
+    if decimal:
+        with suppress(pa.ArrowInvalid):
+            values = values.cast(pa.float64() if scale else pa.int64())
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
 def _array(values: Any) -> pa.Array:
     """Python values as one Arrow type. Objects and mixed types become JSON, which loses nothing."""
-    try:
+    with suppress(pa.ArrowException, OverflowError, TypeError):
         array = pa.array(values, from_pandas=True)
-        if "struct" not in str(array.type):
+        hides_booleans = pa.types.is_floating(array.type) and bool in map(type, values)
+        if not hides_booleans and not any(word in str(array.type) for word in ("struct", "extension")):
             return array
-    except (pa.ArrowException, OverflowError):
-        pass
-    encoder = msgspec.json.Encoder(enc_hook=lambda value: getattr(value, "tolist", lambda: None)())
+    encoder = msgspec.json.Encoder(enc_hook=_builtin)
     return pa.array(map(encoder.encode, values), pa.large_string()).view(pa.json_(pa.large_string()))
+
+
+def _builtin(value: Any) -> Any:
+    """A numpy or pandas value as one of Python's own."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return None if str(value) in ("<NA>", "NaT") else str(value)
 
 
 def _json_lines(data: bytes, name: str) -> Sheet:
@@ -116,6 +134,7 @@ def _python_json(line: bytes, where: str) -> dict[str, Any]:
     """Python's dialect of JSON, in which a gap is written NaN."""
     try:
         record = json.loads(line, parse_constant=lambda _: None)
+        msgspec.json.encode(record)  # refuses half a surrogate pair, which `json` lets in
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):
@@ -127,78 +146,5 @@ def _python_json(line: bytes, where: str) -> dict[str, Any]:
 
 
 def _csv(data: bytes, name: str) -> Sheet:
-    separator, header, above, start = _layout(data)
-    blank = []
-
-    def misfit(row: Any) -> str:
-        blank.append(row)
-        return "error" if row.text.strip(f"{separator} \t") else "skip"
-
-    places = [str(place) for place in range(len(header))]
-    try:
-        table = pa.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:] or b"\n"),
-            pa.csv.ReadOptions(column_names=places, use_threads=False, block_size=1 << 24),
-            pa.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=misfit,
-            ),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.large_string())),
-        )
-    except pa.ArrowInvalid:
-        if not blank:
-            raise
-        row = blank[-1]
-        raise UserError(
-            f"{name}, row {above + row.number}: {row.text[:60]!r} has {row.actual_columns} cells, but the "
-            f"header (row {above}) has {len(header)}. Give every row one cell a column, and put double "
-            f"quotes around cells that hold {separator!r}."
-        ) from None
-    cells = [pc.utf8_trim_whitespace(column) for column in table.columns]
-    if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns):
-        _check_quotes(data, separator, name)
-    rows = np.delete(np.arange(len(table) + len(blank)), [row.number - 1 for row in blank]) + above + 1
-    filled = np.any([pc.binary_length(column).to_numpy() for column in cells], axis=0)
-    kept = (column if filled.all() else column.filter(filled) for column in cells)
-    return Sheet(_columns(zip(header, kept, strict=True), name), rows[filled], separator)
-
-
-def _layout(data: bytes) -> tuple[str, list[str], int, int]:
-    """The separator, the header's cells, the header's row number and the byte at which the rows start."""
-    lines = [line.decode(errors="ignore") for line in data[:HEAD_BYTES].splitlines(keepends=True)]
-
-    def head(separator: str) -> list[tuple[list[str], int]]:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        return [(cells, reader.line_num) for cells in islice(reader, HEAD_ROWS)]
-
-    def agreement(separator: str) -> int:
-        """How many rows share one width of several cells."""
-        widths = Counter(len(cells) for cells, _ in head(separator) if len(cells) > 1)
-        return max(widths.values(), default=0)
-
-    separator = max(SEPARATORS, key=agreement)
-    if not agreement(separator):
-        separator = ","
-    rows = head(separator)
-    used = [sum(bool(cell.strip()) for cell in cells) for cells, _ in rows]
-    # A title fills at most half the table's width, or less than all of it with an empty row below.
-    width = sorted(filter(None, used), reverse=True)[sum(map(bool, used)) // 4] if any(used) else 0
-    at = next(
-        (at for at, count in enumerate(used) if count >= width or (count > width / 2 and used[at + 1])), 0
-    )
-    header, line_count = rows[at]
-    return separator, header, at + 1, len("".join(lines[:line_count]).encode())
-
-
-def _check_quotes(data: bytes, separator: str, name: str) -> None:
-    """A quote left open swallows the rows below it, and Arrow lets that pass."""
-    row = 0
-    try:
-        for _ in csv.reader(io.StringIO(data.decode(), newline=""), delimiter=separator, strict=True):
-            row += 1
-    except csv.Error:
-        raise UserError(
-            f"{name}, row {row + 1}: a double quote is never closed. Close it or remove it."
-        ) from None
+    header, cells, rows, separator = read_delimited(data, name)
+    return Sheet(_columns(zip(header, cells, strict=True), name), rows, separator)

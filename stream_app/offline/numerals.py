@@ -15,7 +15,7 @@ NO_NUMBER = (*ABSENT, "none", "nil", "n.a.", "-", "–", "—", "?", ".")  # fin
 TRUE, FALSE = ("true", "yes"), ("false", "no")
 
 PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
-IDENTIFIER = r"^(0\d+|-?\d{16,})$"  # as numbers these would lose their zeros or their last digits
+SERIES = r'(?is)^[\[{]\s*(([-+.\d]|"[-.\d]+"\s*[,\]]|null|nan|none).*)?[\]}]$'  # braces are PostgreSQL's
 _CURRENCY = r"^([-+]?)[$€£¥]\p{Zs}?|\p{Zs}?[$€£¥]$"
 _GROUPING = {".": r"[,'’\p{Zs}]", ",": r"[.'’\p{Zs}]"}
 
@@ -34,6 +34,11 @@ def present(values: pa.Array) -> Bools:
 
 def without(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
     return pc.if_else(among(text, words), None, text)
+
+
+def are_identifiers(text: pa.Array) -> bool:
+    """Whether these are whole numbers of which some would lose leading zeros or last digits as floats."""
+    return bool(matches(text, r"^(0\d+|-?\d{16,})$").any() and not matches(text, r"\d[.,]\d").any())
 
 
 def plain_numbers(text: pa.Array) -> pa.Array:
@@ -66,14 +71,14 @@ def decimal_mark(text: pa.Array) -> Mark | None:
 
 def series(text: pa.Array) -> pa.Array:
     """Cells like `[1, null, 0.5]`."""
-    lists = pc.split_pattern(pc.utf8_trim(text, "[]"), ",")
+    lists = pc.split_pattern(pc.ascii_trim(text, "[]{}"), ",")
     points = without(pc.ascii_trim(lists.values, ' "\t\r\n'), NO_NUMBER)
     values = plain_numbers(points)
-    unread = ~_mask(pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]")))
+    unread = ~matches(text, r"^[\[{][^\[{]*[\]}]$")
     strays = np.flatnonzero(present(points) & ~present(values))
     unread[np.searchsorted(lists.offsets.to_numpy(), strays, side="right") - 1] = True
     # The one empty piece of `[]` is not a gap.
-    counts = np.where(matches(text, r"^\[\s*\]$"), 0, np.diff(lists.offsets.to_numpy()))
+    counts = np.where(matches(text, r"^.\s*.$"), 0, np.diff(lists.offsets.to_numpy()))
     kept = np.repeat(counts > 0, np.diff(lists.offsets.to_numpy()))
     offsets = np.concatenate(([0], np.cumsum(counts)))
     return pa.LargeListArray.from_arrays(offsets, values.filter(kept), mask=pa.array(unread))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from stream_app.arrays import Floats, Ints
 from stream_app.errors import UserError, suggestion
 from stream_app.model.features import Categories, Column, Kind, Series
-from stream_app.offline.cells import Cells, cells_of
+from stream_app.offline.cells import Cells
 from stream_app.offline.files import read_file, read_frame
 
 RECORDS_AT_ONCE = 65_536
@@ -104,4 +104,4 @@ def read_table(source: object) -> Table:
     else:
         name = "The data frame"
         sheet = read_frame(source, name)
-    return Table(name, cells_of(sheet, name), np.arange(len(sheet.rows)))
+    return Table(name, {key: Cells(name, key, sheet) for key in sheet.columns}, np.arange(len(sheet.rows)))
