@@ -5,9 +5,11 @@ from types import MappingProxyType
 from typing import Literal, Self
 
 import msgspec
+import numpy as np
 from msgspec import Struct, structs
 
 from stream_app import limits
+from stream_app.arrays import Floats
 from stream_app.errors import UserError, require, suggestion
 from stream_app.experiment import Experiment
 
@@ -28,6 +30,7 @@ FIXED: Mapping[str, str] = MappingProxyType(
         "model": "visitors are already in the old model's groups",
         "group_by": "visitors are already in the old groups",
         "groups": "visitors are already in the old groups",
+        "seasons": "visitors are already in the old seasons",
         "reward": "the outcomes so far measure the old reward",
         "stopping": "a rule chosen after seeing the data does not hold its risk",
     }
@@ -59,6 +62,27 @@ class Definition(Struct, frozen=True, kw_only=True):
             f"{groups} groups × {arms} arms is past the limit of {limits.GROUPS} groups and "
             f"{limits.CELLS} cells; use fewer arms, or fit with a lower --max-groups",
         )
+        self.experiment.require_known_sd()
+        self._check_weights()
+        if isinstance(rows := self.experiment.stopping.sd, tuple):
+            require(
+                [len(row) for row in rows] == [groups] * arms,
+                f"sd needs one number, or a row for each of {arms} arms with a number for each of "
+                f"{groups} groups",
+            )
+
+    def _check_weights(self) -> None:
+        for group in self.experiment.stopping.weights or ():
+            if group not in self.groups:
+                raise UserError(f"weights names no group: {group!r}. {suggestion(group, self.groups)}")
+        if self.experiment.mode == "oblivious" and (weights := self.weights) is not None:
+            world = self.experiment.world
+            traffic = (world.shares or (1 / world.groups,) * world.groups) if world else ()
+            require(
+                len(traffic) == len(weights) and np.allclose(weights, traffic, atol=0.005),
+                "oblivious mode never sees groups, so it cannot weight them differently from the traffic: "
+                'remove weights, or use mode = "agnostic"',
+            )
 
     @property
     def name(self) -> str:
@@ -76,6 +100,22 @@ class Definition(Struct, frozen=True, kw_only=True):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.groups), len(self.arms)
+
+    @property
+    def weights(self) -> Floats | None:
+        """β by group, summing to 1. None stands for the traffic's own shares."""
+        if (given := self.experiment.stopping.weights) is None:
+            return None
+        weights = np.array([given.get(group, 0.0) for group in self.groups], np.float64)
+        weights /= weights.max()
+        return np.divide(weights, weights.sum(), out=weights)
+
+    @property
+    def variances(self) -> Floats | None:
+        """The known variances of an amount, as [group, arm]."""
+        if (sd := self.experiment.stopping.sd) is None:
+            return None
+        return np.full(self.shape, np.square(sd, dtype=np.float64).T)
 
     def after(self, command: Command) -> Self:
         """The next revision, if the lifecycle allows the command."""
@@ -110,6 +150,15 @@ class Definition(Struct, frozen=True, kw_only=True):
         for key, reason in FIXED.items():
             if getattr(wanted, key) != getattr(self.experiment, key):
                 return f"{key} differs, and {reason}"
+        if wanted.named_groups != self.experiment.named_groups:
+            return "the seasons are in another order, and the first match wins"
+        if (wanted.policy == "linucb") != (self.experiment.policy == "linucb"):
+            return "only linucb keeps each visitor's context, so it cannot take or hand over a running test"
+        if wanted.mode != self.experiment.mode and {wanted.mode, self.experiment.mode} & {
+            "active",
+            "oblivious",
+        }:
+            return "active and oblivious mode each estimate the lift in their own way"
         if wanted.arms[0] != self.arms[0]:
             return f"the first arm is the control, and every lift so far is against {self.arms[0]!r}"
         for arm in wanted.arms:

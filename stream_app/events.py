@@ -11,7 +11,7 @@ FeatureValue = bool | float | str | list[float | None] | None
 Reason = Literal["new", "returning", "not_enrolled", "arm_closed", "paused", "stopped", "forced"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 Verdict = Literal["better", "worse", "not_better"]
-AlertKind = Literal["better", "worse", "not_better", "finished", "data_lost"]
+AlertKind = Literal["better", "worse", "not_better", "best_in_group", "finished", "inconclusive", "data_lost"]
 RejectReason = Literal[
     "empty", "too_large", "malformed", "invalid", "placeholder_id", "bad_timestamp", "unknown_experiment"
 ]
@@ -75,6 +75,7 @@ class Alert(Struct, kw_only=True, omit_defaults=True):
     kind: AlertKind
     arm: str | None = None
     group: str | None = None
+    tied: list[str] | None = None  # for best_in_group: the other arms that are within the margin of this one
     lift: float | None = None
     interval: tuple[float, float] | None = None
     risk: float

@@ -12,8 +12,13 @@ from msgspec import Struct, structs
 from stream_app import limits, settings
 from stream_app.durations import MINUTE, milliseconds
 from stream_app.errors import require, suggestion
+from stream_app.seasons import Seasons
+from stream_app.world import World
 
-PolicyName = Literal["ucb", "split"]
+# Each names a file in policies/.
+PolicyName = Literal["ucb", "linucb", "thompson", "track_and_stop", "split"]
+Mode = Literal["active", "proportional", "agnostic", "oblivious"]
+Threshold = Literal["per-arm", "practical", "proven"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,15 +50,45 @@ class RewardRule(Section, frozen=True, kw_only=True):
 
 
 class Stopping(Section, frozen=True, kw_only=True):
-    """When an arm gets its verdict."""
+    """When an arm gets its verdict.
+
+    `weights` says how much each group matters, by default its share of the traffic; a group left out
+    does not. `sd` is the known standard deviation of an amount, or an upper bound on it: one number, or
+    a row per arm with one number per group.
+    """
 
     risk: float = 0.05
     margin: float = 0.05
-    rule: Literal["sequence", "none"] = "sequence"
+    rule: Literal["sequence", "glr", "none"] = "sequence"
+    threshold: Threshold = "per-arm"
+    weights: dict[str, float] | None = None
+    sd: float | tuple[tuple[float, ...], ...] | None = None
+    min_duration: str | None = None
+    deadline: str | None = None
 
     def __post_init__(self) -> None:
         require(0 < self.risk <= 0.5, "risk must be above 0 and at most 0.5; 5% is 0.05")
         require(0 <= self.margin < 1, "margin must be from 0 to below 1; 5% is 0.05")
+        require(self.threshold == "per-arm" or self.rule == "glr", 'threshold needs rule = "glr"')
+        if self.weights is not None:
+            require(
+                all(0 <= weight < math.inf for weight in self.weights.values())
+                and any(self.weights.values()),
+                "weights must be 0 or more, and at least one above 0",
+            )
+        if self.sd is not None:
+            rows = self.sd if isinstance(self.sd, tuple) else ((self.sd,),)
+            require(all(0 < sd < 1e150 for row in rows for sd in row), "sd must be above 0")
+        require(self.min_duration_ms <= self.deadline_ms, "deadline must not come before min_duration")
+        require(self.rule != "none" or not self.deadline, 'deadline needs a rule other than "none"')
+
+    @property
+    def min_duration_ms(self) -> int:
+        return 0 if self.min_duration is None else milliseconds(self.min_duration)
+
+    @property
+    def deadline_ms(self) -> float:
+        return math.inf if self.deadline is None else milliseconds(self.deadline)
 
 
 class Ucb(Section, frozen=True, kw_only=True):
@@ -63,6 +98,18 @@ class Ucb(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         require(self.alpha is None or 0 <= self.alpha < math.inf, "alpha must be 0 or more")
+
+
+class Thompson(Section, frozen=True, kw_only=True):
+    """`pooled` lets each group start from what the others have learnt about an arm."""
+
+    pooled: bool = True
+
+
+class TrackAndStop(Section, frozen=True, kw_only=True):
+    """`mode` says what may be chosen: see policies/shares.py."""
+
+    mode: Mode = "proportional"
 
 
 class Experiment(Section, frozen=True, kw_only=True):
@@ -79,7 +126,12 @@ class Experiment(Section, frozen=True, kw_only=True):
     overrides: dict[str, str] = {}
     reward: RewardRule = RewardRule()
     stopping: Stopping = Stopping()
+    seasons: Seasons | None = None
     ucb: Ucb = Ucb()
+    linucb: Ucb = Ucb()
+    thompson: Thompson = Thompson()
+    track_and_stop: TrackAndStop = TrackAndStop()
+    world: World | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -88,8 +140,9 @@ class Experiment(Section, frozen=True, kw_only=True):
         )
         require(len(self.arms) >= 2, "arms needs a control and at least one variant")
         _check_names("arms", self.arms, limits.ARMS)
-        _check_names("groups", self.groups, limits.GROUPS)
-        require(not (self.model and self.group_by), "groups come from model or from group_by; remove one")
+        _check_names("groups", self.named_groups, limits.GROUPS)
+        sources = [key for key in ("model", "group_by", "seasons") if getattr(self, key)]
+        require(len(sources) <= 1, f"groups cannot come from both {' and '.join(sources[:2])}; remove one")
         require(not self.group_by or bool(self.groups), 'group_by needs its values, as groups = ["a", "b"]')
         require(not self.groups or bool(self.group_by), "groups needs group_by, the feature that holds them")
         require(0 <= self.floor <= 1, "floor must be from 0 to 1")
@@ -100,6 +153,25 @@ class Experiment(Section, frozen=True, kw_only=True):
         require(0 <= self.traffic <= 1, "traffic must be from 0 to 1; half is 0.5")
         for arm in self.overrides.values():
             require(arm in self.arms, f"overrides names no arm: {arm!r}. {suggestion(arm, self.arms)}")
+        require(self.stopping.sd is None or self.reward.kind == "amount", 'sd needs kind = "amount"')
+        if self.world is None:  # otherwise a simulation supplies the world's
+            self.require_known_sd()
+
+    def require_known_sd(self) -> None:
+        require(
+            self.stopping.rule != "glr" or self.reward.kind == "binary" or self.stopping.sd is not None,
+            "the glr rule needs the known variance of an amount, since an estimated one gives false verdicts "
+            'on skewed amounts: use rule = "sequence", or give the standard deviation as sd under [stopping]',
+        )
+
+    @property
+    def named_groups(self) -> tuple[str, ...]:
+        """The groups that the file itself names. A model's are not among them."""
+        return tuple(self.seasons.groups) if self.seasons else self.groups
+
+    @property
+    def mode(self) -> Mode | None:
+        return self.track_and_stop.mode if self.policy == "track_and_stop" else None
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

@@ -58,7 +58,9 @@ class Plan(Struct, kw_only=True):
 
     version: int
     probabilities: Floats  # [group, arm]
-    enrol: Floats  # [group]: the share of new visitors to enrol
+    # [group]: the share of new visitors to enrol. Active mode gets the groups it wants by turning others
+    # away, so it must be offered all the traffic, from which it also learns the groups' shares.
+    enrol: Floats
 
     @classmethod
     def first(cls, definition: Definition) -> Self:

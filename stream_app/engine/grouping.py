@@ -1,11 +1,11 @@
-"""Puts visitors in groups: by a model, by one feature's value, or all in one."""
+"""Puts visitors in groups: by a model, by one feature's value, by the season, or all in one."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from stream_app.arrays import Ints
+from stream_app.arrays import Bools, Floats, Ints
 from stream_app.definition import EVERYONE
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.experiment import Experiment
@@ -20,13 +20,20 @@ class Profiles(NamedTuple):
 
     groups: Ints
     fallbacks: int = 0
+    context: Floats | None = None  # [visitor, column], for LinUCB; None stands for the one-hot of the group
+
+    def take(self, rows: slice | Ints | Bools) -> "Profiles":
+        """Some of the visitors. `fallbacks` is not known by row, so it is left out."""
+        return Profiles(self.groups[rows], 0, None if self.context is None else self.context[rows])
 
 
 class Grouping:
     def __init__(self, experiment: Experiment, model: Model | None = None) -> None:
         self.model = model
         self.features: tuple[Feature, ...] = ()
-        self.groups = experiment.groups or (EVERYONE,)
+        self.groups = experiment.named_groups or (EVERYONE,)
+        self._seasons = experiment.seasons
+        self._has_context = experiment.policy == "linucb"
         if model:
             self.features, self.groups = model.features, model.groups
         elif experiment.group_by:
@@ -37,7 +44,10 @@ class Grouping:
         rows = len(timestamps)
         if self.model:
             encoding = self.model.encode(columns, rows)
-            return Profiles(encoding.groups, encoding.fallbacks)
+            context = self.model.context(columns, encoding) if self._has_context else None
+            return Profiles(encoding.groups, encoding.fallbacks, context)
+        if self._seasons:
+            return Profiles(self._seasons.at(timestamps))
         if not self.features:
             return Profiles(np.zeros(rows, np.int64))
         values = cast(Categories, columns[self.features[0].name])
