@@ -196,7 +196,12 @@ def _floats(values: pa.Array) -> Floats:
 
 def _json_ready(values: pa.Array) -> list[Any]:
     """A round trip turns NaN into null and dates into text, at any depth."""
-    cells = values.to_pylist(maps_as_pydicts="lossy")
+    if values.type in (LISTS, pa.list_(pa.float64())):  # the bulk of the data, and numpy is much faster at it
+        points, ends = _floats(values.values).tolist(), values.offsets.to_numpy().tolist()
+        spans = zip(ends[:-1], ends[1:], present(values), strict=True)
+        cells = [points[start:end] if known else None for start, end, known in spans]
+    else:
+        cells = values.to_pylist(maps_as_pydicts="lossy")
     return msgspec.json.decode(
         msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(cells), type=list
     )

@@ -20,6 +20,8 @@ from stream_app.errors import UserError
 from stream_app.offline import numerals
 from stream_app.offline.delimited import read_delimited
 
+LINES_AT_ONCE = 4096  # Python's objects are many times the size of Arrow's, so few live at a time
+
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
@@ -116,18 +118,31 @@ def _builtin(value: Any) -> Any:
 
 
 def _json_lines(data: bytes, name: str) -> Sheet:
+    lines = data.splitlines()
+    rows = [row for row, line in enumerate(lines, 1) if line.strip()]
     decode = msgspec.json.Decoder(dict).decode
-    records, rows = [], []
-    for row, line in enumerate(data.splitlines(), 1):
-        if line.strip():
-            try:
-                records.append(decode(line))
-            except (msgspec.DecodeError, RecursionError):
-                records.append(_python_json(line, f"{name}, row {row}"))
-            rows.append(row)
-    keys = dict.fromkeys(chain.from_iterable(records))
-    named = ((key, _array([record.get(key) for record in records])) for key in keys)
-    return Sheet(_columns(named, name), np.array(rows))
+
+    def parsed(row: int) -> dict[str, Any]:
+        try:
+            return decode(lines[row - 1])
+        except (msgspec.DecodeError, RecursionError):
+            return _python_json(lines[row - 1], f"{name}, row {row}")
+
+    batches = []
+    for start in range(0, len(rows), LINES_AT_ONCE):
+        records = list(map(parsed, rows[start : start + LINES_AT_ONCE]))
+        keys = dict.fromkeys(chain.from_iterable(records))
+        batches.append((len(records), {key: _array([each.get(key) for each in records]) for key in keys}))
+
+    def joined(key: str) -> Any:
+        parts = [pa.table([arrays.get(key, pa.nulls(size))], [key]) for size, arrays in batches]
+        try:
+            return pa.concat_tables(parts, promote_options="permissive").column(0)
+        except pa.ArrowException:  # its type changes along the file
+            return _array([parsed(row).get(key) for row in rows])
+
+    keys = dict.fromkeys(chain.from_iterable(arrays for _, arrays in batches))
+    return Sheet(_columns(((key, joined(key)) for key in keys), name), np.array(rows))
 
 
 def _python_json(line: bytes, where: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stream_app.errors import UserError
+from stream_app.offline.files import LINES_AT_ONCE
 from stream_app.offline.tables import read_table
 
 RECORDS = [
@@ -228,6 +229,15 @@ def test_json_lines_lose_nothing(read):
     first, last = table.take([0, -1]).records()
     assert json.dumps([first, last]) == json.dumps([early | {"late": None}, late])
     assert table.categories("id")[-1] == str(2**70)
+
+
+@pytest.mark.parametrize(
+    ("early", "late"), [(1, 0.5), (2**53 + 1, 0.5), (1, True), (1, "a"), ([], [0.5]), (None, {"a": 1})]
+)
+def test_a_json_field_may_change_its_type_late_in_the_file(read, early, late):
+    lines = (json.dumps({"x": early}) + "\n") * LINES_AT_ONCE + json.dumps({"x": late})
+    first, last = read(lines, "events.jsonl").take([0, -1]).records()
+    assert (first["x"], repr(last["x"])) == (early, repr(late))
 
 
 def test_json_lines_with_pythons_nan_and_a_stray_word(read):
