@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from stream_app.model import Model
     from stream_app.offline.fit import fit
     from stream_app.offline.replay import replay
+    from stream_app.offline.simulate import simulate
 
-__all__ = ["Engine", "Experiment", "Model", "UserError", "fit", "replay"]
+__all__ = ["Engine", "Experiment", "Model", "UserError", "fit", "replay", "simulate"]
 
 
 def __getattr__(name: str) -> object:
@@ -23,6 +24,7 @@ def __getattr__(name: str) -> object:
         "UserError": "errors",
         "fit": "offline.fit",
         "replay": "offline.replay",
+        "simulate": "offline.simulate",
     }
     if name not in homes:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,8 +4,10 @@ import math
 from datetime import date
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 
+from stream_app.arrays import Floats
 from stream_app.durations import milliseconds
 from stream_app.errors import require
 
@@ -25,6 +27,11 @@ class Drift(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         require(0 < self.factor < math.inf, "factor must be above 0; a rise by half is 1.5")
         require(self.until is None or self.day <= self.until < math.inf, "until must not come before day")
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """The last moment without the drift, in days, and the first with all of it."""
+        return self.day - 1e-9, self.until or self.day
+
 
 class World(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """`means` and `sd` are of one visitor's reward within the window, zeros included."""
@@ -32,7 +39,7 @@ class World(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     means: Grid
     shares: tuple[float, ...] = ()  # of the traffic, one per group; equal unless given
     sd: Grid | float | None = None
-    distribution: Literal["normal", "lognormal", "gamma"] = "normal"
+    distribution: Literal["normal", "lognormal"] = "normal"
     buyers: float = 1.0  # the share of visitors whose amount is not zero
     arm_spread: float = 0.0  # each run multiplies its means by exp(arm_spread·z_arm + cell_spread·z_cell)
     cell_spread: float = 0.0
@@ -53,7 +60,7 @@ class World(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         require(all(map(math.isfinite, means)), "means must be finite numbers")
         require(
             self.distribution == "normal" or min(means) > 0,
-            f"a {self.distribution} amount is positive, so means must be above 0",
+            "a lognormal amount is positive, so means must be above 0",
         )
         require(0 < self.buyers <= 1, "buyers must be above 0 and at most 1; 5% is 0.05")
         require(
@@ -84,6 +91,18 @@ class World(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         given = [self.delays] * len(self.means) if isinstance(self.delays, str) else self.delays
         at_once = [0] * len(self.means)
         return [0 if delay.strip() in ("0", "0s") else milliseconds(delay) for delay in given] or at_once
+
+    @property
+    def highest_factor(self) -> float:
+        """The most that the drift ever multiplies the means by. It peaks where some drift starts or ends."""
+        return float(self.factors(np.array([0, *(day for d in self.drift for day in d.span)])).max())
+
+    def factors(self, days: Floats) -> Floats:
+        """What the drift multiplies the means by at these moments."""
+        factors = np.ones(len(days))
+        for drift in self.drift:
+            factors *= drift.factor ** np.interp(days, drift.span, (0, 1))
+        return factors
 
     def _in_full(self, key: str, grid: Grid | float) -> list[list[float]]:
         arms, groups = len(self.means), self.groups
