@@ -1,67 +1,31 @@
 """Runs an experiment on a log of visitors who were given arms at random."""
 
+from collections.abc import Sequence
+from functools import partial
 from os import PathLike
+from statistics import fmean
+from typing import Literal
 
 import numpy as np
-from msgspec import Struct
 
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.engine.engine import Engine
-from stream_app.engine.enrolling import NEW
-from stream_app.engine.grouping import Grouping, Profiles
-from stream_app.engine.rows import REWARD, VISIT
-from stream_app.errors import UserError, suggestion
-from stream_app.events import Alert
-from stream_app.experiment import Experiment
+from stream_app.engine.grouping import Grouping
+from stream_app.errors import UserError, require, suggestion
+from stream_app.experiment import Experiment, RewardRule
 from stream_app.model import Model
-from stream_app.model.features import category
+from stream_app.offline import imputation, randomisation
+from stream_app.offline.fit import refit
+from stream_app.offline.log import NO_ARM, Log
+from stream_app.offline.playback import immediate, play
+from stream_app.offline.replayed import STEP, Pass, Replay
+from stream_app.offline.runs import Progress, generator, observed_rates, require_whole, spread
 from stream_app.offline.tables import Table, read_table
-from stream_app.status import Status
+from stream_app.offline.timeless import without_durations
 
-LOOK_AHEAD = 16  # rows tried at once for the next one that can be used
+__all__ = ["Log", "Replay", "read_log", "replay"]
 
-
-class Replay(Struct, kw_only=True):
-    rows: int
-    used: int
-    mean_reward: float | None
-    alerts: list[Alert]
-    status: Status
-
-
-class Log:
-    """Each row's reward for each arm; NaN where the log does not say."""
-
-    def __init__(
-        self, table: Table, arms: tuple[str, ...], *, arm: str | None, reward: str | None, label: str | None
-    ) -> None:
-        self.table = table
-        if label is not None and arm is None and reward is None:
-            self.rewards: Floats = (self._arms(label, arms)[:, None] == np.arange(len(arms))).astype(
-                np.float64
-            )
-        elif label is None and arm is not None and reward is not None:
-            shown = self._arms(arm, arms)[:, None] == np.arange(len(arms))
-            self.rewards = np.where(shown, table.numbers(reward, required=True)[:, None], np.nan)
-        else:
-            raise UserError("name the log's columns with --arm and --reward, or with --label alone")
-
-    def _arms(self, column: str, arms: tuple[str, ...]) -> Ints:
-        values = [(value or "").strip() for value in self.table.categories(column)]
-        numbers = {str(category(arm)).casefold(): number for number, arm in enumerate(arms)}
-        found = np.array([numbers.get(value.casefold(), -1) for value in values], np.int64)
-        for number, arm in enumerate(arms):
-            if number not in found:
-                hint = suggestion(arm, sorted(set(values)))
-                raise UserError(f"{self.table.name}: no row of {column!r} has the arm {arm!r}. {hint}")
-        return found
-
-    def profiles(self, grouping: Grouping) -> Profiles:
-        columns = {
-            name: self.table.column(name, kind)
-            for name, kind in ((f.name, f.kind) for f in grouping.features)
-        }
-        return grouping.profiles(columns, np.zeros(len(self.table), np.int64))
+TRACE_POINTS = 200
 
 
 def replay(
@@ -71,50 +35,181 @@ def replay(
     arm: str | None = None,
     reward: str | None = None,
     label: str | None = None,
+    probability: str | None = None,
+    timestamp: str | None = None,
+    ignore: Sequence[str] = (),
+    impute: Literal["nearest"] | None = None,
     model: Model | None = None,
+    fit_share: float | None = None,
+    runs: int = 1,
     seed: int = 0,
+    workers: int | None = None,
+    progress: Progress | None = None,
 ) -> Replay:
-    """Rejection replay (Li et al., 2011): a row is used when the policy picks the arm that it was shown.
+    """Run the experiment on a file or data frame with one row a visitor, each reward known before the next.
 
-    Each reward is known before the next row. With `label`, the arm named in that column earns 1 and
-    any other 0, so every row is used.
+    arm, reward: the columns with the arm shown and its reward. A row is used if the policy picks its arm.
+    label: in their place, a column that names the arm that earns 1. Every row is used.
+    probability: the column with the chance of the arm shown, for a log whose split was not fixed.
+    timestamp: the column with the time of the visit, by default `timestamp` if there is one.
+    ignore: columns recorded after the arm was chosen, which may therefore depend on it.
+    impute: "nearest" takes an unseen reward from a like visitor, so that no row is skipped.
+    model: used in place of the experiment's.
+    fit_share: each run fits the model again on this share of the rows, and plays the others.
+    runs: several runs each shuffle the rows, unless the experiment needs their times.
     """
+    require_whole("runs", runs, 1)
+    require_whole("seed", seed, 0)
+    require(impute in (None, "nearest"), f"There is no --impute {impute!r}. Use --impute nearest.")
+    require(fit_share is None or 0 < fit_share < 1, "--fit-share must be above 0 and below 1; 30% is 0.3")
     if not isinstance(experiment, Experiment):
         experiment = Experiment.load(experiment)
-    log = Log(read_table(data), experiment.arms, arm=arm, reward=reward, label=label)
-    engine = Engine(experiment, model, seed=seed)
-    groups = log.profiles(engine.grouping).groups
-    visits = _visits(len(groups), seed)
-    row = 0
-    while row < len(groups):
-        ahead = slice(row, row + LOOK_AHEAD)
-        choices = engine.preview_rows(visits[ahead], Profiles(groups[ahead]))
-        rewards = log.rewards[ahead][np.arange(len(choices)), choices["arm"]]
-        usable = np.flatnonzero((choices["reason"] == NEW) & ~np.isnan(rewards))
-        if not len(usable):
-            row += LOOK_AHEAD
-            continue
-        row += int(usable[0])
-        _play(engine, visits[row : row + 1], Profiles(groups[row : row + 1]), rewards[usable[0]])
-        row += 1
-    status = engine.status()
-    mean = sum(cell.reward_sum for cell in status.cells) / status.closed if status.closed else None
+    if model is None and experiment.model:
+        model = Model.load(experiment.model)
+    columns = {"arm": arm, "reward": reward, "label": label, "probability": probability}
+    log = read_log(experiment, data, model, timestamp=timestamp, ignore=ignore, **columns)
+    notes = _notes(experiment, log, labelled=label is not None, imputed=bool(impute and not label))
+    if log.times is None:
+        experiment, left_out = without_durations(experiment, "the log has no time column")
+        notes += left_out
+    work = partial(
+        _run, experiment, model, log, bool(impute), fit_share, runs > 1, seed, progress if runs == 1 else None
+    )
+    passes = spread(work, runs, workers, progress)
+    means = [one.mean_reward for one in passes if one.mean_reward is not None]
     return Replay(
-        rows=len(groups), used=status.visitors, mean_reward=mean, alerts=engine.alerts, status=status
+        rows=len(log),
+        used=round(fmean(one.status.visitors for one in passes)),
+        mean_reward=fmean(means) if means else None,
+        alerts=passes[0].alerts,
+        status=passes[0].status,
+        results=passes,
+        notes=notes,
     )
 
 
-def _visits(count: int, seed: int) -> Rows:
-    visits = np.zeros(count, VISIT)
-    visits["key"], visits["check"] = np.random.default_rng(seed).integers(1, 2**63, (2, count))
-    return visits
+def read_log(
+    experiment: Experiment,
+    data: object,
+    model: Model | None,
+    *,
+    arm: str | None = None,
+    reward: str | None = None,
+    label: str | None = None,
+    probability: str | None = None,
+    timestamp: str | None = None,
+    ignore: Sequence[str] = (),
+) -> Log:
+    """The log in order of time, with each row's probability. One that is not randomised is refused."""
+    table = read_table(data)
+    log = Log(table, experiment.arms, arm=arm, reward=reward, label=label)
+    log.times = _times(experiment, table, timestamp)
+    if log.times is not None:
+        log = log.take(np.argsort(log.times, kind="stable"))
+    features = [table.find(feature.name) for feature in Grouping(experiment, model).features]
+    outcomes = [table.find(name) for name in (arm, reward, label) if name is not None]
+    for name in set(features) & set(outcomes):
+        raise UserError(
+            f"the experiment's groups depend on {name!r}, which is not known when a visitor arrives. "
+            "Leave it out of the model with fit --features."
+        )
+    if label is not None:
+        require(probability is None, "--label gives every arm's reward, so it takes no --probability")
+    elif probability is not None:
+        log.probabilities = randomisation.stated_probabilities(log, probability, experiment.arms)
+    else:
+        named = [ignore] if isinstance(ignore, str) else [*ignore]
+        if log.times is not None:
+            named.append(timestamp or "timestamp")
+        skipped = {*features, *outcomes, *map(table.find, named)}
+        randomisation.require_randomised(log, features, [name for name in table.names if name not in skipped])
+        log.probabilities = randomisation.fixed_probabilities(log.arms)
+    return log
 
 
-def _play(engine: Engine, visit: Rows, profile: Profiles, value: float) -> None:
-    visit["timestamp"] = visit["read_at"] = time = engine.time
-    engine.assign_rows(visit, profile)
-    if value:
-        key, check, *_ = visit.item()
-        engine.reward_rows(np.array([(key, check, 0, time, time, 0, 0, value)], REWARD))
-    engine.close_all()
-    engine.learn()
+def _keeps_time(experiment: Experiment) -> bool:
+    return bool(experiment.seasons or experiment.stopping.min_duration or experiment.stopping.deadline)
+
+
+def _times(experiment: Experiment, table: Table, column: str | None) -> Ints | None:
+    if column is None and not table.has("timestamp"):
+        if experiment.seasons:
+            hint = suggestion("timestamp", table.names)
+            raise UserError(f"[seasons] needs each visit's time: name its column with --timestamp. {hint}")
+        return None
+    try:
+        times = table.times(name := column or "timestamp")
+        require(
+            not np.isnan(times).any(),
+            f"{table.name}: {np.isnan(times).sum():,} rows have no {name!r}. Fill it in or remove them.",
+        )
+    except UserError:
+        if column is not None or _keeps_time(experiment):
+            raise
+        return None  # nobody asked for it, and the rows' order will do
+    return times.astype(np.int64)
+
+
+def _notes(experiment: Experiment, log: Log, *, labelled: bool, imputed: bool) -> list[str]:
+    notes = []
+    if strangers := int(np.count_nonzero(log.arms == NO_ARM)):
+        fate = "no arm earns anything on them" if labelled else "their rewards are not used"
+        notes.append(f"{strangers:,} rows name none of the experiment's arms, so {fate}.")
+    if log.probabilities is not None:
+        least = log.probabilities[log.arms != NO_ARM].min()
+        notes.append(
+            f"The log's arms were not equally likely, so rows are weighted by 1/probability. "
+            f"The smallest is {least:.3g}, and about that share of the rows counts for each arm."
+        )
+    if experiment.reward.kind == "binary" and not np.isin(np.nan_to_num(log.rewards), (0, 1)).all():
+        notes.append('Any reward above 0 counts as 1. To sum amounts, set kind = "amount" under [reward].')
+    if imputed:
+        notes.append("Imputing uses some rewards more than once, so verdicts are riskier than they state.")
+    return notes
+
+
+def _run(
+    experiment: Experiment,
+    model: Model | None,
+    log: Log,
+    imputing: bool,
+    fit_share: float | None,
+    shuffling: bool,
+    seed: int,
+    progress: Progress | None,
+    number: int,
+) -> Pass:
+    rng = generator(seed, number)
+    if shuffling or fit_share:
+        fitted, played = np.split(rng.permutation(len(log)), [int((fit_share or 0) * len(log))])
+        if model and fit_share:
+            model = refit(model.settings, log.table.take(fitted))
+        log = log.take(np.sort(played) if _keeps_time(experiment) else played)
+    log = log.evened(rng)
+    start = 0 if log.times is None else int(log.times.min())
+    engine = Engine(immediate(experiment), model, seed=seed, time=start)
+    profiles, rewards = log.profiles(engine.grouping), log.rewards
+    if imputing:
+        rewards = imputation.impute(log, engine.grouping.features, profiles.groups, rng)
+    rows, arms = play(engine, profiles, rewards, log.times, rng, progress)
+    return Pass(
+        alerts=engine.alerts,
+        status=engine.status(),
+        rates=observed_rates(engine.learner.evidence),
+        trace=_trace(_counted(rewards[rows], experiment.reward), arms),
+    )
+
+
+def _counted(rewards: Floats, rule: RewardRule) -> Floats:
+    return (
+        np.sign(np.maximum(rewards, 0)) if rule.kind == "binary" else np.minimum(rewards, rule.cap or np.inf)
+    )
+
+
+def _trace(rewards: Floats, arms: Ints) -> Rows:
+    earned = rewards[np.arange(len(arms)), arms].cumsum()
+    at = np.unique(np.linspace(0, len(arms), TRACE_POINTS + 1).astype(np.int64))[1:]
+    trace = np.empty(len(at), STEP)
+    trace["visits"], trace["mean_reward"] = at, earned[at - 1] / at
+    trace["regret"] = (rewards.max(axis=1).cumsum() - earned)[at - 1]
+    return trace

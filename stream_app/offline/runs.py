@@ -1,4 +1,4 @@
-"""Spreads a simulation's or a replay's runs over the cores."""
+"""What the runs of a simulation and of a replay share: their seeds, their cores and their traces."""
 
 import time
 from collections.abc import Callable
@@ -6,8 +6,11 @@ from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
+from stream_app.arrays import Floats, Rows
 from stream_app.errors import require
+from stream_app.evidence import Evidence
 
 T = TypeVar("T")
 Progress = Callable[[float], None]  # called with the share of the work that is done
@@ -29,6 +32,8 @@ def generator(seed: int, run: int) -> np.random.Generator:
 
 def spread(work: Callable[[int], T], runs: int, workers: int | None, progress: Progress | None) -> list[T]:
     """`work(run)` for each run, in order. Unless `workers` is given, a short job stays in this process."""
+    if workers is not None:
+        require_whole("workers", workers, 1)
     results: list[T] = []
 
     def keep(result: T) -> None:
@@ -47,9 +52,27 @@ def spread(work: Callable[[int], T], runs: int, workers: int | None, progress: P
             break
     if left := range(len(results), runs):
         # Unlike multiprocessing's, these processes neither fork nor import the caller's script again.
-        from joblib import Parallel, cpu_count, delayed
+        from joblib import Parallel, cpu_count, delayed  # type: ignore[import-untyped]
 
-        processes = Parallel(min(workers or cpu_count(), len(left)), backend="loky", return_as="generator")
+        processes = Parallel(
+            min(workers or cpu_count(), len(left)), backend="loky", return_as="generator", max_nbytes=None
+        )
         for result in processes(map(delayed(work), left)):
             keep(result)
     return results
+
+
+def observed_rates(evidence: Evidence) -> Floats:
+    """Each cell's mean reward, with visitors weighted by 1/p so that a moving plan does not tilt it."""
+    closed = evidence.closed
+    rates = np.full(closed.shape, np.nan)
+    np.divide(closed["x_by_p"], closed["one_by_p"], out=rates, where=closed["n"] > 0)
+    return rates
+
+
+def stacked(traces: list[Rows]) -> pa.Table:
+    """The runs' traces as one table, with null for NaN."""
+    rows = np.concatenate(traces)
+    numbers = np.repeat(np.arange(len(traces)), list(map(len, traces)))
+    columns = {name: pa.array(rows[name].copy(), from_pandas=True) for name in rows.dtype.names or ()}
+    return pa.table({"run": numbers} | columns)

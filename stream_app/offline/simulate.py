@@ -11,10 +11,11 @@ from stream_app.durations import DAY
 from stream_app.engine.engine import Engine
 from stream_app.engine.learner import REFRESH
 from stream_app.errors import UserError
+from stream_app.events import Alert
 from stream_app.experiment import Experiment
-from stream_app.offline.runs import Progress, generator, require_whole, spread
+from stream_app.offline.runs import Progress, generator, observed_rates, require_whole, spread
 from stream_app.offline.scenario import Scenario
-from stream_app.offline.simulation import MOMENT, Run, Simulation, observed_rates
+from stream_app.offline.simulation import MOMENT, Run, Simulation
 from stream_app.offline.traffic import Traffic
 from stream_app.offline.truth import Truth
 
@@ -60,14 +61,14 @@ def _run(scenario: Scenario, visits: int, seed: int, number: int) -> Run:
     def day(time: int) -> float:
         return (time - start) / DAY if scenario.gap else math.nan
 
-    def moment() -> tuple[int, float, float, float, bool]:
-        status = engine.status()
-        mistaken = status.recommended != truth.better
-        return traffic.enrolled, day(engine.time), traffic.regret, status.risk_now, mistaken
+    def moment() -> tuple[int, float, float, int, bool, float, bool]:
+        status, verdicts = engine.status(), _verdicts(engine)
+        judged = len(verdicts), any(map(truth.contradicts, verdicts))
+        recommended = status.risk_now, status.recommended != truth.better
+        return traffic.enrolled, day(engine.time), traffic.regret, *judged, *recommended
 
     moments = [moment() for step in _steps(scenario, engine, traffic, visits) if step % TRACE_EVERY == 0]
-    alerts = engine.alerts
-    verdicts = [alert for alert in alerts if alert.kind in ("better", "worse", "not_better")]
+    alerts, verdicts = engine.alerts, _verdicts(engine)
     finished = len(verdicts) == len(scenario.definition.arms) - 1
     return Run(
         visits=traffic.enrolled,
@@ -83,6 +84,10 @@ def _run(scenario: Scenario, visits: int, seed: int, number: int) -> Run:
         rates=observed_rates(engine.learner.evidence),
         trace=np.array([*moments, moment()], MOMENT),
     )
+
+
+def _verdicts(engine: Engine) -> list[Alert]:
+    return [alert for alert in engine.alerts if alert.kind in ("better", "worse", "not_better")]
 
 
 def _steps(scenario: Scenario, engine: Engine, traffic: Traffic, visits: int) -> Iterator[int]:

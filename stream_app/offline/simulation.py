@@ -13,14 +13,23 @@ from msgspec import Struct
 from stream_app.arrays import Floats, Rows
 from stream_app.durations import DAY
 from stream_app.events import Alert
-from stream_app.evidence import Evidence
+from stream_app.offline.forecast import forecast
+from stream_app.offline.runs import stacked
 from stream_app.offline.scenario import Scenario
+from stream_app.offline.summary import Summarised, Summary
 from stream_app.offline.truth import Truth
 from stream_app.policies.shares import Optimum, certified_shares
 
-# `mistaken`: the variants that `status` recommends are not those that truly beat the control.
 MOMENT = np.dtype(
-    [("visits", "<i8"), ("day", "<f8"), ("regret", "<f8"), ("risk_now", "<f8"), ("mistaken", "?")]
+    [
+        ("visits", "<i8"),
+        ("day", "<f8"),
+        ("regret", "<f8"),
+        ("verdicts", "<i8"),  # how many variants have one
+        ("wrong", "?"),  # one of them is false
+        ("risk_now", "<f8"),
+        ("mistaken", "?"),  # the variants now recommended are not those that truly beat the control
+    ]
 )
 
 
@@ -54,10 +63,16 @@ class Length(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
+class Simulation(Summarised):
     scenario: Scenario
     visits: int
     results: list[Run]
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def summary(self) -> Summary:
+        return forecast(self)
 
     @property
     def runs(self) -> int:
@@ -97,8 +112,8 @@ class Simulation:
             return None
         experiment = self.scenario.experiment
         fixed = self.visits_to_finish.fixed_size * gap + experiment.reward.lifetime_ms
-        stops = _quantiles([run.stop_days for run in self.results], 0.5, 0.9)
-        return Length(*stops, max(fixed, experiment.stopping.min_duration_ms) / DAY)
+        median, slow = _quantiles([run.stop_days for run in self.results], 0.5, 0.9)
+        return Length(median, slow, max(fixed, experiment.stopping.min_duration_ms) / DAY)
 
     @property
     def characteristic_time(self) -> float | None:
@@ -160,21 +175,6 @@ class Simulation:
             figures["characteristic_time"] = _finite(self._optimum.characteristic_time)
             figures["optimal_weights"] = weights.tolist()
         return figures | {"groups": self.scenario.definition.groups, "notes": self.scenario.notes}
-
-
-def observed_rates(evidence: Evidence) -> Floats:
-    """Each cell's mean reward, with visitors weighted by 1/p so that a moving plan does not tilt it."""
-    closed = evidence.closed
-    rates = np.full(closed.shape, np.nan)
-    return np.divide(closed["x_by_p"], closed["one_by_p"], out=rates, where=closed["n"] > 0)
-
-
-def stacked(traces: list[Rows]) -> pa.Table:
-    """The runs' traces as one table, with null for NaN."""
-    rows = np.concatenate(traces)
-    numbers = np.repeat(np.arange(len(traces)), list(map(len, traces)))
-    columns = {name: pa.array(rows[name].copy(), from_pandas=True) for name in rows.dtype.names or ()}
-    return pa.table({"run": numbers} | columns)
 
 
 def _quantiles(values: list[float], *shares: float) -> list[float]:

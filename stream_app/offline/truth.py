@@ -78,7 +78,7 @@ class Truth:
 
         It is sized as if the true lifts were known, each for the easier of its verdicts.
         """
-        scenario, arms = self._scenario, self.means.shape[1]
+        scenario = self._scenario
         if scenario.definition.weights is None:
             variances = scenario.shares @ (self.variances + (self.means - scenario.shares @ self.means) ** 2)
         else:
@@ -88,8 +88,8 @@ class Truth:
         if gaps.min() <= self._rounding:
             return math.inf
         quantile = NormalDist().inv_cdf
-        z = quantile(1 - scenario.experiment.stopping.risk / (2 * (arms - 1))) + quantile(POWER)
-        return arms * math.ceil(z * z * ((variances[0] + variances[1:]) / gaps**2).max())
+        z = quantile(1 - scenario.experiment.stopping.risk / (2 * len(gaps))) + quantile(POWER)
+        return len(variances) * math.ceil(z * z * float(((variances[0] + variances[1:]) / gaps**2).max()))
 
 
 def _law(means: Floats, variances: Floats, buyers: float, lognormal: bool) -> Law:

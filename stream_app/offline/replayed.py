@@ -1,0 +1,93 @@
+"""What a replay found: each pass over the log, and the figures over all of them."""
+
+from statistics import stdev
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from stream_app.arrays import Floats, Rows
+from stream_app.events import Alert
+from stream_app.offline.runs import stacked
+from stream_app.offline.summary import Summarised, Summary, amount
+from stream_app.status import Status
+
+# `regret` is against each row's best arm, and NaN unless every arm's reward is known or imputed.
+STEP = np.dtype([("visits", "<i8"), ("mean_reward", "<f8"), ("regret", "<f8")])
+
+
+class Pass(Struct, kw_only=True):
+    alerts: list[Alert]
+    status: Status
+    rates: Floats  # [group, arm]
+    trace: Rows  # STEP
+
+    @property
+    def mean_reward(self) -> float | None:
+        closed = self.status.closed
+        return sum(cell.reward_sum for cell in self.status.cells) / closed if closed else None
+
+    @property
+    def regret(self) -> float | None:
+        regrets = self.trace["regret"]
+        return float(regrets[-1]) if len(regrets) and not np.isnan(regrets[-1]) else None
+
+
+class Replay(Struct, Summarised, kw_only=True):
+    """`used` and `mean_reward` are means over the runs. `alerts` and `status` are the first run's."""
+
+    rows: int
+    used: int
+    mean_reward: float | None
+    alerts: list[Alert]
+    status: Status
+    results: list[Pass] = []
+    notes: list[str] = []
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    @property
+    def runs(self) -> int:
+        return len(self.results) or 1
+
+    @property
+    def sd_reward(self) -> float | None:
+        """The standard deviation of the runs' mean rewards."""
+        means = [one.mean_reward for one in self.results if one.mean_reward is not None]
+        return stdev(means) if len(means) > 1 else None
+
+    @property
+    def per_run(self) -> pa.Table:
+        """A row for each run. `.to_pandas()` or `polars.from_arrow` makes it your kind of data frame."""
+        rows = [
+            {"run": number, "used": one.status.visitors, "mean_reward": one.mean_reward, "regret": one.regret}
+            | {f"verdict_{arm.arm}": arm.verdict for arm in one.status.arms}
+            for number, one in enumerate(self.results)
+        ]
+        return pa.Table.from_pylist(rows)
+
+    @property
+    def trace(self) -> pa.Table:
+        """Rows over time for each run, the last at its end."""
+        return stacked([one.trace for one in self.results])
+
+    def as_dict(self) -> dict[str, Any]:
+        names = "rows", "used", "mean_reward", "sd_reward", "runs", "alerts", "status", "notes"
+        return {name: getattr(self, name) for name in names}
+
+    def reward_text(self) -> str:
+        spread = "" if self.sd_reward is None else f" ± {self.sd_reward:.2g}"
+        return "none" if self.mean_reward is None else f"{amount(self.mean_reward)}{spread}"
+
+    def summary(self) -> Summary:
+        several = self.runs > 1
+        facts = [
+            ("Rows used", f"{self.used:,} of {self.rows:,}{' in each run, on average' * several}"),
+            ("Mean reward", f"{self.reward_text()}{f' (SD over {self.runs} runs)' * several}"),
+        ]
+        alerts = [(f"{alert.visitors:,}", alert.message) for alert in self.alerts]
+        heading = "Alerts of the first run" if several else "Alert"
+        tables = [[(">Visitors", heading), *alerts]] if alerts else []
+        return Summary(f"Replay of {self.status.experiment}", facts, tables, self.notes)

@@ -1,0 +1,38 @@
+"""Arrow tables → files, in the format that the file's name asks for."""
+
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from stream_app.errors import UserError, require
+
+SUFFIXES = (".csv", ".jsonl", ".json", ".parquet")
+
+
+def require_writable(path: Path) -> None:
+    """For a command to call before long work."""
+    require(
+        path.suffix.lower() in SUFFIXES, f"Cannot write {path}: end its name in one of {', '.join(SUFFIXES)}."
+    )
+    require(path.parent.is_dir(), f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    require_writable(path)
+    try:
+        # Python opens the file, so that a name is never taken for a URL.
+        with path.open("wb") as file:
+            match path.suffix.lower():
+                case ".parquet":
+                    pa.parquet.write_table(table, file)
+                case ".csv":
+                    pa.csv.write_csv(table, file)
+                case ".json":
+                    file.write(msgspec.json.encode(table.to_pylist()))
+                case _:
+                    file.write(msgspec.json.Encoder().encode_lines(table.to_pylist()))
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
