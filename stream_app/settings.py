@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,13 +17,18 @@ T = TypeVar("T")
 
 def load(path: Path, kind: type[T]) -> T:
     try:
-        return convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), kind)
+        # Accents pasted from a Mac's file names are separate characters, which no event would match.
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
+        return convert(tomllib.loads(text), kind)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = 'Text takes straight "quotes", and numbers a decimal point.'
+        if place := re.search(r"at line (\d+)", str(error)):
+            line = text.split("\n")[int(place[1]) - 1]
+            hint = f"The line reads {line[:80]!r}. {hint}"  # the repr shows up invisible characters
         raise UserError(f"{path}: not valid TOML: {error}. {hint}") from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
@@ -33,7 +39,8 @@ def convert(table: Mapping[str, Any], kind: type[T]) -> T:
     try:
         return msgspec.convert(_respell(table, inspect.type_info(kind), ""), kind, strict=False)
     except msgspec.ValidationError as error:
-        raise UserError(re.sub(r"^(.*) - at `\$\.(.*)`$", r"\2: \1", str(error))) from None
+        problem = re.sub(r"^Object missing required field `(\w+)`", r"\1 is missing; add it", str(error))
+        raise UserError(re.sub(r"^(.*) - at `\$\.(.*)`$", r"\2: \1", problem)) from None
 
 
 def _respell(value: Any, kind: inspect.Type, path: str) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.engine.engine import Engine
+from stream_app.engine.enrolling import NO_GROUP
 from stream_app.engine.grouping import Grouping
 from stream_app.errors import UserError, require, suggestion
 from stream_app.experiment import Experiment, RewardRule
@@ -155,6 +156,11 @@ def _notes(experiment: Experiment, log: Log, *, labelled: bool, imputed: bool) -
     if strangers := int(np.count_nonzero(log.arms == NO_ARM)):
         fate = "no arm earns anything on them" if labelled else "their rewards are not used"
         notes.append(f"{strangers:,} rows name none of the experiment's arms, so {fate}.")
+    if experiment.group_by:
+        outside = int(np.count_nonzero(log.profiles(Grouping(experiment)).groups == NO_GROUP))
+        problem = f"{outside:,} rows have a {experiment.group_by!r} that is not among the experiment's groups"
+        require(outside < len(log), f"{log.table.name}: all {problem}. Correct the column, or groups.")
+        notes += [f"{problem}, so they are not enrolled."] if outside else []
     if log.probabilities is not None:
         least = log.probabilities[log.arms != NO_ARM].min()
         notes.append(

@@ -15,6 +15,7 @@ from stream_app.evidence import Evidence
 T = TypeVar("T")
 Progress = Callable[[float], None]  # called with the share of the work that is done
 
+SALT = 0x5EED_AB  # without it, data made with default_rng(seed) would be replayed with its own random numbers
 WORTH_PROCESSES = 4.0  # seconds of work; a process takes about one to start
 
 
@@ -27,7 +28,7 @@ def require_whole(option: str, value: object, least: int) -> None:
 
 def generator(seed: int, run: int) -> np.random.Generator:
     """A run's own randomness, so that its result depends neither on other runs nor on where it is run."""
-    return np.random.default_rng([seed, run])
+    return np.random.default_rng([SALT, seed, run])
 
 
 def spread(work: Callable[[int], T], runs: int, workers: int | None, progress: Progress | None) -> list[T]:

@@ -1,5 +1,6 @@
 """The figures of simulations and replays. Each takes results by name, so that it can compare them."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -10,7 +11,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from stream_app.arrays import Floats
 from stream_app.errors import UserError, require
@@ -109,7 +110,7 @@ def stopping_times(results: Mapping[str, Simulation]) -> Figure:
             box.set(facecolor="#dbe7f2", edgecolor=_COLOURS[0])
         shares = {name: result.finished_share for name, result in results.items()}
         labels = [name if share == 1 else f"{name}\n{share:.0%} finished" for name, share in shares.items()]
-        axes.set_yticks(range(1, len(results) + 1), labels)
+        axes.set_yticks(range(1, len(results) + 1), labels, parse_math=False)
         axes.set(xlabel="Days" if in_days else "Visitors", xlim=(0, None), ylim=(len(results) + 0.6, 0.4))
         axes.xaxis.set_major_formatter(_NUMBERS)
         if not any(stops):
@@ -120,29 +121,30 @@ def stopping_times(results: Mapping[str, Simulation]) -> Figure:
 
 def calibration(results: Mapping[str, Simulation]) -> Figure:
     """At each level of risk, the share of runs that ever stated it for a mistaken recommendation."""
-    lowest = min(0.01, 0.5 / max(result.runs for result in results.values()))
-    levels = np.geomspace(lowest, 0.99, 200)
+    decades = max(2, math.ceil(math.log10(max(result.runs for result in results.values()))))
+    ticks = np.logspace(-decades, 0, decades + 1)
+    levels, zero = np.geomspace(ticks[0], 0.99, 200), ticks[0] / 2  # a log scale has no 0 of its own
     with _plot("Stated risk against observed error (sound below the diagonal)") as (figure, axes):
         lines = []
         for number, result in enumerate(results.values()):
             risks = [run.trace["risk_now"][run.trace["mistaken"]].min(initial=1) for run in result.results]
             errors = (np.array(risks)[:, None] <= levels).mean(axis=0)
-            lines += axes.plot(levels, np.maximum(errors, lowest), color=_colour(number))
-        axes.plot([lowest, 1], [lowest, 1], color=_FAINT, linestyle="--", zorder=0)
-        axes.annotate("no run", (1, lowest), (4, 0), textcoords="offset points", color="#555c63", va="center")
-        axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(0.8 * lowest, 1))
+            lines += axes.plot(levels, np.maximum(errors, zero), color=_colour(number))
+        axes.plot(ticks, ticks, color=_FAINT, linestyle="--", zorder=0)
+        axes.set(xscale="log", yscale="log", xlim=(ticks[0], 1), ylim=(0.8 * zero, 1))
         axes.set(xlabel="Stated risk of the recommendation", ylabel="Runs that were ever wrong at that risk")
-        for axis in axes.xaxis, axes.yaxis:
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
-            axis.set_minor_formatter(NullFormatter())
+        labels = [f"{100 * tick:g}%" for tick in ticks]
+        axes.set_xticks(ticks, labels)
+        axes.set_yticks([zero, *ticks], ["0", *labels])
+        axes.minorticks_off()
         _legend(axes, lines, results)
     return figure
 
 
 def rates(result: Result) -> Figure:
     """Each arm's mean reward in each group or season."""
-    observed = np.array([run.rates for run in result.results])
     if isinstance(result, Simulation):
+        observed = np.array([run.rates for run in result.results])
         definition = result.scenario.definition
         groups, arms = list(definition.groups), list(definition.arms)
         kind = "season" if definition.experiment.seasons else "group"
@@ -160,10 +162,8 @@ def rates(result: Result) -> Figure:
             places = np.arange(len(groups)) - 0.4 + width * (arm + 0.5)
             axes.bar(places, seen.mean(axis=0).filled(0)[:, arm], 0.92 * width, color=_colour(arm))
             axes.vlines(places, low[:, arm], high[:, arm], color="black", linewidth=1)
-        axes.set_xticks(range(len(groups)), groups, rotation=45 if len(groups) > 8 else 0)
+        axes.set_xticks(range(len(groups)), groups, parse_math=False, rotation=45 if len(groups) > 8 else 0)
         axes.set(ylabel="Mean reward", xlim=(-0.7, len(groups) - 0.3))
-        if isinstance(result, Simulation) and result.scenario.deviations is None:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(axes, axes.containers, arms, "Arm")
     return figure
 
