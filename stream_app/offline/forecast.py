@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stream_app.offline.summary import Cells, Summary, amount
+from stream_app.offline.summary import VERDICT_HEADINGS, Cells, Summary, amount, verdict_shares
 from stream_app.offline.truth import POWER
 
 if TYPE_CHECKING:
@@ -62,13 +61,12 @@ def _length(simulation: "Simulation") -> Cells:
 
 def _verdicts(simulation: "Simulation") -> Cells:
     scenario, runs = simulation.scenario, simulation.results
-    table = [["Variant", ">True lift", ">Better", ">Worse", ">Not better", ">No verdict"]]
+    table = [["Variant", ">True lift", *VERDICT_HEADINGS]]
     overall = scenario.weights @ runs[0].means
     varies = bool(scenario.world.arm_spread or scenario.world.cell_spread)
     for number, arm in enumerate(scenario.definition.arms[1:], 1):
         lift = f"{(overall[number] - overall[0]) / abs(overall[0]):+z.1%}" if overall[0] else ""
-        kinds = "better", "worse", "not_better", None
-        shares = [f"{fmean(run.verdicts.get(arm) == kind for run in runs):.1%}" for kind in kinds]
+        shares = verdict_shares([run.verdicts.get(arm) for run in runs])
         table.append([arm, "varies" if varies else lift, *shares])
     return table
 

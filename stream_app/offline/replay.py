@@ -1,6 +1,7 @@
 """Runs an experiment on a log of visitors who were given arms at random."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from statistics import fmean
@@ -73,9 +74,10 @@ def replay(
     if log.times is None:
         experiment, left_out = without_durations(experiment, "the log has no time column")
         notes += left_out
-    work = partial(
-        _run, experiment, model, log, bool(impute), fit_share, runs > 1, seed, progress if runs == 1 else None
+    job = _Job(
+        experiment, model, log, bool(impute), fit_share, shuffling=runs > 1 or bool(fit_share), seed=seed
     )
+    work = partial(job.run, progress=progress) if runs == 1 else job.run
     passes = spread(work, runs, workers, progress)
     means = [one.mean_reward for one in passes if one.mean_reward is not None]
     return Replay(
@@ -109,9 +111,9 @@ def read_log(
         log = log.take(np.argsort(log.times, kind="stable"))
     features = [table.find(feature.name) for feature in Grouping(experiment, model).features]
     outcomes = [table.find(name) for name in (arm, reward, label) if name is not None]
-    for name in set(features) & set(outcomes):
+    if leaked := [name for name in features if name in outcomes]:
         raise UserError(
-            f"the experiment's groups depend on {name!r}, which is not known when a visitor arrives. "
+            f"the experiment's groups depend on {leaked[0]!r}, which is not known when a visitor arrives. "
             "Leave it out of the model with fit --features."
         )
     if label is not None:
@@ -174,36 +176,36 @@ def _notes(experiment: Experiment, log: Log, *, labelled: bool, imputed: bool) -
     return notes
 
 
-def _run(
-    experiment: Experiment,
-    model: Model | None,
-    log: Log,
-    imputing: bool,
-    fit_share: float | None,
-    shuffling: bool,
-    seed: int,
-    progress: Progress | None,
-    number: int,
-) -> Pass:
-    rng = generator(seed, number)
-    if shuffling or fit_share:
-        fitted, played = np.split(rng.permutation(len(log)), [int((fit_share or 0) * len(log))])
-        if model and fit_share:
-            model = refit(model.settings, log.table.take(fitted))
-        log = log.take(np.sort(played) if _keeps_time(experiment) else played)
-    log = log.evened(rng)
-    start = 0 if log.times is None else int(log.times.min())
-    engine = Engine(immediate(experiment), model, seed=seed, time=start)
-    profiles, rewards = log.profiles(engine.grouping), log.rewards
-    if imputing:
-        rewards = imputation.impute(log, engine.grouping.features, profiles.groups, rng)
-    rows, arms = play(engine, profiles, rewards, log.times, rng, progress)
-    return Pass(
-        alerts=engine.alerts,
-        status=engine.status(),
-        rates=observed_rates(engine.learner.evidence),
-        trace=_trace(_counted(rewards[rows], experiment.reward), arms),
-    )
+@dataclass(frozen=True)
+class _Job:
+    experiment: Experiment
+    model: Model | None
+    log: Log
+    imputing: bool
+    fit_share: float | None
+    shuffling: bool
+    seed: int
+
+    def run(self, number: int, progress: Progress | None = None) -> Pass:
+        rng, model, log = generator(self.seed, number), self.model, self.log
+        if self.shuffling:
+            fitted, played = np.split(rng.permutation(len(log)), [int((self.fit_share or 0) * len(log))])
+            if model and self.fit_share:
+                model = refit(model.settings, log.table.take(fitted))
+            log = log.take(np.sort(played) if _keeps_time(self.experiment) else played)
+        log = log.evened(rng)
+        start = 0 if log.times is None else int(log.times.min())
+        engine = Engine(immediate(self.experiment), model, seed=int(rng.integers(2**62)), time=start)
+        profiles, rewards = log.profiles(engine.grouping), log.rewards
+        if self.imputing:
+            rewards = imputation.impute(log, engine.grouping.features, profiles.groups, rng)
+        rows, arms = play(engine, profiles, rewards, log.times, rng, progress)
+        return Pass(
+            alerts=engine.alerts,
+            status=engine.status(),
+            rates=observed_rates(engine.learner.evidence),
+            trace=_trace(_counted(rewards[rows], self.experiment.reward), arms),
+        )
 
 
 def _counted(rewards: Floats, rule: RewardRule) -> Floats:

@@ -10,8 +10,8 @@ from msgspec import Struct
 from stream_app.arrays import Floats, Rows
 from stream_app.events import Alert
 from stream_app.offline.runs import stacked
-from stream_app.offline.summary import Summarised, Summary, amount
-from stream_app.status import Status
+from stream_app.offline.summary import VERDICT_HEADINGS, Cells, Summarised, Summary, amount, verdict_shares
+from stream_app.status import ArmStatus, Status
 
 # `regret` is against each row's best arm, and NaN unless every arm's reward is known or imputed.
 STEP = np.dtype([("visits", "<i8"), ("mean_reward", "<f8"), ("regret", "<f8")])
@@ -87,7 +87,29 @@ class Replay(Struct, Summarised, kw_only=True):
             ("Rows used", f"{self.used:,} of {self.rows:,}{' in each run, on average' * several}"),
             ("Mean reward", f"{self.reward_text()}{f' (SD over {self.runs} runs)' * several}"),
         ]
-        alerts = [(f"{alert.visitors:,}", alert.message) for alert in self.alerts]
-        heading = "Alerts of the first run" if several else "Alert"
-        tables = [[(">Visitors", heading), *alerts]] if alerts else []
+        tables = [] if several else [self._estimates()]
+        if several and any(arm.verdict for one in self.results for arm in one.status.arms):
+            tables.append(self._verdict_shares())
+        if self.alerts and not several:
+            tables.append([[">Visitors", "Alert"], *([f"{a.visitors:,}", a.message] for a in self.alerts)])
         return Summary(f"Replay of {self.status.experiment}", facts, tables, self.notes)
+
+    def _estimates(self) -> Cells:
+        status = self.status
+        table = [["Arm", ">Visitors", ">Mean reward", ">Lift", ">Interval"]]
+        for arm in ArmStatus(status.control, status.control_rate), *status.arms:
+            visitors = sum(cell.visitors for cell in status.cells if cell.arm == arm.arm)
+            rate, lift = (
+                "" if arm.rate is None else amount(arm.rate),
+                "" if arm.lift is None else f"{arm.lift:+.1%}",
+            )
+            interval = "{:+.1%} to {:+.1%}".format(*arm.interval) if arm.interval else ""
+            table.append([arm.arm, f"{visitors:,}", rate, lift, interval])
+        return table
+
+    def _verdict_shares(self) -> Cells:
+        verdicts = [{arm.arm: arm.verdict for arm in one.status.arms} for one in self.results]
+        return [
+            ["Variant", *VERDICT_HEADINGS],
+            *([arm.arm, *verdict_shares([run[arm.arm] for run in verdicts])] for arm in self.status.arms),
+        ]

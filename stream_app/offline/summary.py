@@ -10,6 +10,8 @@ from rich.text import Text
 
 Cells = Sequence[Sequence[str]]  # the first row has the headings; one that starts with > is aligned right
 
+VERDICT_HEADINGS = ">Better", ">Worse", ">Not better", ">No verdict"
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
@@ -66,6 +68,11 @@ class Summarised:
 def amount(value: float) -> str:
     """Four significant digits, or a whole number where it has more."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def verdict_shares(verdicts: Sequence[str | None]) -> list[str]:
+    """One variant's verdicts over the runs, as cells under `VERDICT_HEADINGS`."""
+    return [f"{verdicts.count(kind) / len(verdicts):.1%}" for kind in ("better", "worse", "not_better", None)]
 
 
 def _html_row(tag: str, cells: Sequence[str], sides: Sequence[str]) -> str:
