@@ -106,9 +106,10 @@ class Definition(Struct, frozen=True, kw_only=True):
         """β by group, summing to 1. None stands for the traffic's own shares."""
         if (given := self.experiment.stopping.weights) is None:
             return None
-        weights = np.array([given.get(group, 0.0) for group in self.groups], np.float64)
+        weights: Floats = np.array([given.get(group, 0.0) for group in self.groups], np.float64)
         weights /= weights.max()
-        return np.divide(weights, weights.sum(), out=weights)
+        weights /= weights.sum()
+        return weights
 
     @property
     def variances(self) -> Floats | None:

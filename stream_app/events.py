@@ -10,7 +10,7 @@ FeatureValue = bool | float | str | list[float | None] | None
 
 Reason = Literal["new", "returning", "not_enrolled", "arm_closed", "paused", "stopped", "forced"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
-Verdict = Literal["better", "worse", "not_better"]
+Verdict = Literal["better", "worse", "not_better", "inconclusive"]
 AlertKind = Literal["better", "worse", "not_better", "best_in_group", "finished", "inconclusive", "data_lost"]
 RejectReason = Literal[
     "empty", "too_large", "malformed", "invalid", "placeholder_id", "bad_timestamp", "unknown_experiment"

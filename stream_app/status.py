@@ -54,6 +54,7 @@ class Status(Struct, kw_only=True):
     rewards: RewardCounts
     recommended: list[str] = []
     risk_now: float = 1.0
+    best: dict[str, list[str]] = {}  # by group, once known: its best arm, then any that are as good
     control: str
     control_rate: float | None = None
     arms: list[ArmStatus]

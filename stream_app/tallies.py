@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from stream_app.arrays import Floats, Rows
+from stream_app.arrays import Bools, Floats, Rows
 from stream_app.definition import Definition
 
 
@@ -20,7 +20,13 @@ def add(total: Rows, part: Rows) -> None:
 
 
 # Per group and arm, as things happen. Policies may use these; verdicts never do.
-LIVE = figures("visitors", "reward", "reward_squared")
+# `offered` is the traffic that the visitors stand for, and `read_at` the sum of the times they came.
+LIVE = figures("visitors", "offered", "read_at", "reward", "reward_squared")
+
+DELAY_BUCKETS = 33  # see delays.position
+
+# LinUCB's moments are [arm, column, ...]: a row of Σxxᵀ, and then that column's Σx and Σrx.
+PLAIN, BY_REWARD = -2, -1
 
 # Per group and arm, over closed windows, with x the reward and p the logged probability.
 CLOSED = figures("n", "nonzero", "x", "xx", "one_by_p", "x_by_p", "one_by_pp", "x_by_pp", "xx_by_pp")
@@ -28,6 +34,10 @@ CLOSED = figures("n", "nonzero", "x", "xx", "one_by_p", "x_by_p", "one_by_pp", "
 # The positions in `Tally.counts`. The first five are what can become of a reward.
 COUNTS = ("joined", "duplicate", "late", "ignored", "orphan", "void", "capped", "fallbacks")
 JOINED, DUPLICATE, LATE, IGNORED, ORPHAN, VOID, CAPPED, FALLBACKS = range(len(COUNTS))
+
+
+def no_moments(arms: int, width: int) -> Floats:
+    return np.zeros((arms, width, width + 2))
 
 
 class Slice(Struct):
@@ -49,8 +59,22 @@ class Tally(Struct, kw_only=True):
     oldest_plan: int  # that the partition still uses or has open windows for
     live: Rows  # LIVE[group, arm]
     counts: Floats
+    delays: Floats  # [arm, bucket]: rewards, by how long after their visit they were read
+    moments: Floats | None = None
     closed: list[Slice]
     lost: list[str]  # the places where Kafka deleted records before they were read
+
+
+class Linear(Struct, kw_only=True):
+    """What LinUCB needs to choose for one visitor."""
+
+    coefficients: Floats  # [arm, column]: A⁻¹b
+    inverses: Floats  # [arm, column, column]: A⁻¹
+    alpha: float
+    growth: float  # the visitors that the plan will serve, as a share of those so far
+    open_arms: Bools
+    floors: Floats  # [arm]
+    effective: Floats  # [group, arm]: the one probability that would make scores as noisy as they will be
 
 
 class Plan(Struct, kw_only=True):
@@ -61,6 +85,7 @@ class Plan(Struct, kw_only=True):
     # [group]: the share of new visitors to enrol. Active mode gets the groups it wants by turning others
     # away, so it must be offered all the traffic, from which it also learns the groups' shares.
     enrol: Floats
+    linear: Linear | None = None  # with it, `probabilities` only reports the shares served so far
 
     @classmethod
     def first(cls, definition: Definition) -> Self:

@@ -113,6 +113,8 @@ class Assigner:
                 oldest_plan=report.oldest_plan,
                 live=ledger.live,
                 counts=ledger.counts,
+                delays=ledger.delays,
+                moments=ledger.moments if ledger.moments.size and ledger.changed else None,
                 closed=ledger.closed,
                 lost=self._losses,
             )
@@ -153,6 +155,12 @@ def _split(tally: Tally) -> list[Tally]:
         closed, rest = tally.closed[:SLICES_PER_TALLY], tally.closed[SLICES_PER_TALLY:]
         parts.append(structs.replace(tally, closed=closed, oldest_plan=rest[0].plan))
         tally = structs.replace(
-            tally, closed=rest, live=np.zeros_like(tally.live), counts=np.zeros_like(tally.counts), lost=[]
+            tally,
+            closed=rest,
+            live=np.zeros_like(tally.live),
+            counts=np.zeros_like(tally.counts),
+            delays=np.zeros_like(tally.delays),
+            moments=None,
+            lost=[],
         )
     return [*parts, tally]

@@ -47,7 +47,7 @@ class Engine:
         self.time = now() if time is None else time
         self.grouping = Grouping(experiment, model)
         self.definition = Definition(experiment=experiment, groups=self.grouping.groups, started_at=self.time)
-        self.learner = Learner(self.definition, refresh=0)
+        self.learner = Learner(self.definition, self.grouping.context_width, refresh=0)
         self._alerts: list[Alert] = []
         self._intake, self._inbox, self._offset = Intake(1), Inbox(seed=seed), 0
         self._assigner = self._inbox.assigner

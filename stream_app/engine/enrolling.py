@@ -67,11 +67,19 @@ def draw(visits: Rows, groups: Ints, probabilities: Floats, enrol: Floats, plan:
 
 @kernel
 def enrol(
-    visits: Rows, choices: Rows, visitors: Rows, chains: Chains, windows: Rows, live: Rows, watermark: int
+    visits: Rows,
+    choices: Rows,
+    visitors: Rows,
+    chains: Chains,
+    windows: Rows,
+    live: Rows,
+    enrolled: Floats,
+    watermark: int,
 ) -> int:
     """Replace the choices of known visitors with their own, add the new ones, and return how many.
 
-    `visitors` and `windows` end with a spare row for each visit.
+    `visitors` and `windows` end with a spare row for each visit. `enrolled` is the plan's share of each
+    group. Those turned away are not remembered, so counting them would count their every visit.
     """
     row, position = len(visitors) - len(visits), len(windows) - len(visits)
     read_at = max(watermark, windows[position - 1]["read_at"]) if position else watermark
@@ -94,6 +102,9 @@ def enrol(
             # Windows close in ledger order, so their times must rise even where workers' clocks differ.
             read_at = max(read_at, visit["read_at"])
             window["start"], window["read_at"], window["total"] = visit["timestamp"], read_at, 0.0
-            live[choice["group"], choice["arm"]]["visitors"] += 1
+            cell = live[choice["group"], choice["arm"]]
+            cell["visitors"] += 1
+            cell["offered"] += 1 / enrolled[choice["group"]]
+            cell["read_at"] += read_at
             added += 1
     return added

@@ -1,13 +1,16 @@
 """Puts visitors in groups: by a model, by one feature's value, by the season, or all in one."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 import numpy as np
 
+from stream_app import limits
 from stream_app.arrays import Bools, Floats, Ints
 from stream_app.definition import EVERYONE
 from stream_app.engine.enrolling import NO_GROUP
+from stream_app.errors import require
 from stream_app.experiment import Experiment
 from stream_app.model import Model
 from stream_app.model.features import Categories, Column, Feature, category
@@ -33,7 +36,21 @@ class Grouping:
         self.features: tuple[Feature, ...] = ()
         self.groups = experiment.named_groups or (EVERYONE,)
         self._seasons = experiment.seasons
-        self._has_context = experiment.policy == "linucb"
+        # LinUCB's context: how many columns it has, and how many of them can be non-zero at once.
+        self.context_width = self.context_terms = 0
+        if model and experiment.policy == "linucb":
+            # One-hot columns add up to a constant; without any, the regression needs one of its own.
+            constant = not any(source.levels for source in model.inputs)
+            self.context_width, self.context_terms = (
+                model.context_width + constant,
+                len(model.inputs) + constant,
+            )
+            widest = math.isqrt(limits.LINEAR_TERMS // len(experiment.arms))
+            require(
+                self.context_width <= widest,
+                f"the model gives linucb {self.context_width} columns, and the limit with "
+                f"{len(experiment.arms)} arms is {widest}; fit with fewer --features or --clusters",
+            )
         if model:
             self.features, self.groups = model.features, model.groups
         elif experiment.group_by:
@@ -44,7 +61,9 @@ class Grouping:
         rows = len(timestamps)
         if self.model:
             encoding = self.model.encode(columns, rows)
-            context = self.model.context(columns, encoding) if self._has_context else None
+            context = self.model.context(columns, encoding) if self.context_width else None
+            if context is not None and context.shape[1] < self.context_width:
+                context = np.column_stack([context, np.ones(rows)])
             return Profiles(encoding.groups, encoding.fallbacks, context)
         if self._seasons:
             return Profiles(self._seasons.at(timestamps))

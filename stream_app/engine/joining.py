@@ -1,10 +1,13 @@
 """Kernels that credit rewards to windows, whichever of the two is read first, and that close windows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_app import delays
 from stream_app.arrays import Floats, Ints, Rows
+from stream_app.engine import contexts
 from stream_app.engine.enrolling import NEW, find
 from stream_app.engine.index import Chains, newest, older
 from stream_app.engine.rows import KEY
@@ -23,6 +26,7 @@ class Terms(NamedTuple):
     experiment: int
     event: int  # 0 for any
     window: int
+    lifetime: int
     binary: bool
     cap: float
 
@@ -32,9 +36,12 @@ class Books(NamedTuple):
 
     visitors: Rows
     windows: Rows  # those of the last visitors
+    contexts: Rows  # [window, term]; empty but for LinUCB
     waiting: Rows
     live: Rows
     counts: Floats
+    delays: Floats
+    moments: Floats
     horizon: int  # a window read at or before this time is closed
 
 
@@ -58,12 +65,19 @@ def _result(reward: np.void, start: int, is_open: bool, terms: Terms) -> int:
 
 
 @kernel
-def _credit(reward: np.void, sign: int, window: np.void, cell: np.void, terms: Terms) -> None:
+def _credit(reward: np.void, sign: int, position: int, books: Books, terms: Terms) -> None:
+    window, visitor = books.windows[position], books.visitors[position - len(books.windows)]
+    cell = books.live[visitor["group"], visitor["arm"]]
     before = reward_of(window["total"], terms)
     window["total"] += sign * ((reward["value"] > 0) * 1.0 if terms.binary else reward["value"])
     after = reward_of(window["total"], terms)
     cell["reward"] += after - before
     cell["reward_squared"] += after * after - before * before
+    if sign > 0 and after != before:
+        delay = delays.position(reward["read_at"] - window["read_at"], terms.lifetime)
+        books.delays[visitor["arm"], math.ceil(delay)] += 1
+    if len(books.contexts):
+        contexts.credit(books.contexts[position], after - before, books.moments[visitor["arm"]])
     # Keep the reward while its window is open, so that a repeat of it is known as one.
     reward["read_at"] = max(reward["read_at"], window["read_at"])
 
@@ -71,7 +85,7 @@ def _credit(reward: np.void, sign: int, window: np.void, cell: np.void, terms: T
 @kernel
 def join_rewards(books: Books, by_key: Chains, first: int, terms: Terms) -> Ints:
     """Settle the waiting rewards from `first` on. Returns the positions of the windows changed."""
-    visitors, windows, waiting, live, counts, horizon = books
+    visitors, windows, _, waiting, _, counts, _, _, horizon = books
     changed, count = np.empty(len(waiting) - first, np.int64), 0
     for reward in waiting[first:]:
         if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
@@ -86,7 +100,7 @@ def join_rewards(books: Books, by_key: Chains, first: int, terms: Terms) -> Ints
             counts[result] += 1
             reward["matched"] = True
         if result == JOINED:
-            _credit(reward, 1, windows[position], live[visitors[row]["group"], visitors[row]["arm"]], terms)
+            _credit(reward, 1, position, books, terms)
             changed[count] = position
             count += 1
     return changed[:count]
@@ -100,7 +114,7 @@ def join_visits(
 
     Returns the positions of the windows and of the rewards changed.
     """
-    visitors, windows, waiting, live, counts, horizon = books
+    visitors, windows, _, waiting, _, counts, _, _, horizon = books
     moved, settled = [0][:0], [0][:0]
     for number, visit in enumerate(visits):
         choice = choices[number]
@@ -125,8 +139,7 @@ def join_visits(
                     if old != UNMATCHED:
                         counts[old] -= 1
                     if old == JOINED or new == JOINED:
-                        cell = live[choice["group"], choice["arm"]]
-                        _credit(reward, 1 if new == JOINED else -1, window, cell, terms)
+                        _credit(reward, 1 if new == JOINED else -1, position, books, terms)
                     reward["matched"] = True
                     settled.append(other)
             other = older(by_visitor, other)
@@ -139,7 +152,7 @@ def close(books: Books, sums: Rows, most: int, void_before: int, terms: Terms) -
 
     Returns how many there were, their plan, and the outcomes of those that are not void.
     """
-    visitors, windows, _, _, counts, horizon = books
+    visitors, windows, _, _, _, counts, _, _, horizon = books
     visitors = visitors[len(visitors) - len(windows) :]
     outcomes, count, kept = np.empty(min(most, len(windows)), OUTCOME), 0, 0
     while count < len(outcomes):

@@ -1,22 +1,29 @@
 """Turns an experiment's estimates into verdicts, and raises each alert once."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from stream_app.definition import Definition
 from stream_app.engine.rows import name_hash
 from stream_app.events import Alert, AlertKind, Verdict
+from stream_app.evidence import Evidence
+from stream_app.stopping.glr import Glr
 from stream_app.stopping.sequence import ConfidenceSequence
-from stream_app.stopping.verdicts import Estimate, announce
+from stream_app.stopping.verdicts import Estimate, Leader, announce, announce_leader
 
 LOSSES_REMEMBERED = 1000
 
 
 class Standing(Struct):
     verdicts: dict[str, Verdict] = {}  # the first on an arm is final
-    risks: dict[str, float] = {}  # the lowest so far for each arm
+    risks: dict[str, float] = {}  # of each decided arm, at its verdict
+    best: dict[str, list[str]] = {}  # by group: the arm announced as its best, then any as good
     finished: bool = False
     losses: list[str] = []  # already announced; every partition reports the same ones
 
@@ -26,20 +33,38 @@ Finding = tuple[AlertKind, str, dict[str, Any]]  # the kind, what tells it from 
 
 class Judge:
     def __init__(self, definition: Definition) -> None:
-        self.definition = definition
-        self.rule = ConfidenceSequence(definition)
+        glr = definition.experiment.stopping.rule == "glr"
+        self.rule = Glr(definition) if glr else ConfidenceSequence(definition)
         self.standing = Standing()
+        self.follow(definition)
+
+    def follow(self, definition: Definition) -> None:
+        self.definition, self._stopping = definition, definition.experiment.stopping
+        self._present = np.array([arm not in definition.dropped for arm in definition.arms])
 
     def estimates(self) -> dict[str, Estimate]:
         """Each variant's."""
-        return dict(
-            zip(
-                self.definition.arms[1:], map(Estimate._make, self.rule.estimates().tolist()[1:]), strict=True
-            )
-        )
+        rows = self.rule.estimates.tolist()
+        return dict(zip(self.definition.arms[1:], map(Estimate._make, rows[1:]), strict=True))
 
-    def alerts(self, losses: Sequence[str], *, visitors: int, time: int) -> list[Alert]:
-        definition, stopping = self.definition, self.definition.experiment.stopping
+    def undecided(self) -> list[str]:
+        verdicts, dropped = self.standing.verdicts, self.definition.dropped
+        return [arm for arm in self.definition.arms[1:] if arm not in verdicts and arm not in dropped]
+
+    def alerts(
+        self, evidence: Evidence, losses: Sequence[str], *, visitors: int, time: int, watermark: int
+    ) -> list[Alert]:
+        """Durations count up to the `watermark`, so that a backlog is read before a deadline falls."""
+        definition, stopping = self.definition, self._stopping
+        age = max(watermark - definition.started_at, 0)
+        findings = list(self._losses(losses))
+        self._update(evidence)
+        if stopping.rule != "none" and definition.state != "stopped" and age >= stopping.min_duration_ms:
+            while not self.standing.finished and (verdicts := list(self._verdicts())):
+                findings += verdicts
+                self._update(evidence)  # the risk that they free may settle others
+            findings += self._ending(age)
+            findings += self._leaders()
         return [
             Alert(
                 alert_id=f"{definition.id}/{kind}/{subject}".rstrip("/"),
@@ -51,8 +76,12 @@ class Judge:
                 timestamp=time,
                 **fields,
             )
-            for kind, subject, fields in (*self._losses(losses), *self._verdicts())
+            for kind, subject, fields in findings
         ]
+
+    def _update(self, evidence: Evidence) -> None:
+        signed = sum(verdict in ("better", "worse") for verdict in self.standing.verdicts.values())
+        self.rule.update(evidence, signed)
 
     def _losses(self, losses: Sequence[str]) -> Iterator[Finding]:
         for loss in losses:
@@ -62,27 +91,49 @@ class Judge:
                 yield "data_lost", subject, {"message": f"{loss}. {consequence}"}
 
     def _verdicts(self) -> Iterator[Finding]:
-        definition, standing, stopping = self.definition, self.standing, self.definition.experiment.stopping
-        if definition.state == "stopped":
+        estimates = self.estimates()
+        verdicts = {arm: estimates[arm].verdict(self._stopping.margin) for arm in self.undecided()}
+        if not self.rule.joint or all(verdicts.values()):
+            yield from (self._decide(arm, v, estimates[arm]) for arm, v in verdicts.items() if v)
+
+    def _decide(self, arm: str, verdict: Verdict, estimate: Estimate) -> Finding:
+        self.standing.verdicts[arm], self.standing.risks[arm] = verdict, estimate.risk
+        message = announce(
+            verdict, estimate, arm=arm, control=self.definition.arms[0], margin=self._stopping.margin
+        )
+        message = f"{message} {self.rule.assumption}".rstrip()
+        return (
+            verdict,
+            arm,
+            {"arm": arm, "lift": estimate.lift, "interval": estimate.interval, "message": message},
+        )
+
+    def _ending(self, age: int) -> Iterator[Finding]:
+        standing, undecided = self.standing, self.undecided()
+        if standing.finished or (undecided and age < self._stopping.deadline_ms):
             return
-        undecided = False
-        for arm, estimate in self.estimates().items():
-            standing.risks[arm] = min(standing.risks.get(arm, 1.0), estimate.risk)
-            if arm in standing.verdicts or arm in definition.dropped:
+        standing.finished = True
+        for arm in undecided:
+            yield self._decide(arm, "inconclusive", self.estimates()[arm])
+        if not undecided:
+            verdicts = ", ".join(f"{arm} is {v.replace('_', ' ')}" for arm, v in standing.verdicts.items())
+            message = f"Every variant has a verdict: {verdicts}. {self.rule.assumption}"
+            yield "finished", "", {"message": message.rstrip()}
+
+    def _leaders(self) -> Iterator[Finding]:
+        """Announce a group's best arm once, and once more if another proves as good."""
+        arms, groups = self.definition.arms, self.definition.groups
+        if len(groups) == 1 or not isinstance(self.rule, ConfidenceSequence):
+            return
+        found = map(Leader._make, self.rule.leaders(self._present).tolist())
+        for number, its_leaders in groupby(found, attrgetter("group")):
+            group, leaders = groups[number], list(its_leaders)
+            if len(self.standing.best.get(group, ())) >= min(len(leaders), 2):
                 continue
-            if stopping.rule == "none" or (verdict := estimate.verdict(stopping.margin)) is None:
-                undecided = True
-                continue
-            standing.verdicts[arm] = verdict
-            message = announce(verdict, estimate, arm=arm, control=definition.arms[0], margin=stopping.margin)
-            yield (
-                verdict,
-                arm,
-                {"arm": arm, "lift": estimate.lift, "interval": estimate.interval, "message": message},
-            )
-        if not undecided and not standing.finished:
-            standing.finished = True
-            verdicts = ", ".join(
-                f"{arm} is {verdict.replace('_', ' ')}" for arm, verdict in standing.verdicts.items()
-            )
-            yield "finished", "", {"message": f"Every variant has a verdict: {verdicts}."}
+            first, *others = sorted(leaders, key=lambda leader: -leader.effect if leader.arm else 0.0)
+            arm, *tied = self.standing.best[group] = [arms[leader.arm] for leader in (first, *others)]
+            estimate = Estimate(first.effect, first.radius, math.nan, first.control, math.nan)
+            message = announce_leader(group, arm, tied, clear=first.clear, margin=self._stopping.margin)
+            fields = {"arm": arm, "group": group, "lift": estimate.lift, "interval": estimate.interval}
+            subject = f"{group}/tied" if tied else group
+            yield "best_in_group", subject, fields | {"tied": tied or None, "message": message}

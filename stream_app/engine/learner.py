@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_app import wire
-from stream_app.arrays import Bools, Floats
+from stream_app.arrays import Floats
 from stream_app.definition import Definition
 from stream_app.engine.judge import Judge, Standing
 from stream_app.engine.scoring import ScoringQueue
@@ -14,7 +14,7 @@ from stream_app.engine.store import Records, Store, take
 from stream_app.engine.summary import summarise
 from stream_app.events import Alert
 from stream_app.evidence import Evidence
-from stream_app.policies import POLICIES
+from stream_app.policies import policy_for
 from stream_app.policies.policy import Outlook
 from stream_app.status import Status
 from stream_app.tallies import COUNTS, JOINED, Plan, Tally
@@ -32,15 +32,17 @@ class Progress(Struct, kw_only=True):
     counts: Floats
     time: int
     oldest_plans: dict[int, int] = {}  # by partition
+    watermarks: dict[int, int] = {}  # by partition
     standing: Standing
+    arrays: dict[str, np.ndarray] = {}
     unscored: tuple[int, int] = (0, 1)
 
 
 class Learner:
-    def __init__(self, definition: Definition, *, refresh: float = REFRESH) -> None:
+    def __init__(self, definition: Definition, context_width: int = 0, *, refresh: float = REFRESH) -> None:
         self.definition, self._refresh = definition, refresh
-        self._policy = POLICIES[definition.experiment.policy](definition)
-        self.evidence = Evidence(definition)
+        self._policy = policy_for(definition)
+        self.evidence = Evidence(definition, context_width)
         self._judge = Judge(definition)
         self._progress = Progress(
             plan=Plan.first(definition),
@@ -64,8 +66,9 @@ class Learner:
 
     def follow(self, definition: Definition) -> None:
         if definition.revision > self.definition.revision:
-            self.definition = self._judge.definition = definition
-            self._policy = POLICIES[definition.experiment.policy](definition)
+            self.definition = definition
+            self._judge.follow(definition)
+            self._policy = policy_for(definition)
 
     def learn(self, tallies: Sequence[Tally]) -> list[Alert]:
         """Take in one or more tallies. `plan` may be a new one afterwards."""
@@ -75,7 +78,11 @@ class Learner:
             progress.counts += tally.counts
             progress.time = max(progress.time, tally.time)
             progress.oldest_plans[tally.partition] = tally.oldest_plan
-        frontier = min(progress.oldest_plans.get(partition, 0) for partition in range(tallies[0].partitions))
+            progress.watermarks[tally.partition] = tally.watermark
+        everyone = len(progress.watermarks) == tallies[0].partitions
+        frontier = min(progress.oldest_plans.values()) if everyone else 0
+        watermark = min(progress.watermarks.values()) if everyone else 0
+        self.evidence.advance(watermark)
         for tally in tallies:
             for part in tally.closed:
                 self._queue.add(part, frontier)
@@ -85,7 +92,9 @@ class Learner:
         visitors = self.evidence.live["visitors"].sum(axis=1)
         enrolled = int(visitors.sum())
         losses = [loss for tally in tallies for loss in tally.lost]
-        alerts = self._judge.alerts(losses, visitors=enrolled, time=progress.time)
+        alerts = self._judge.alerts(
+            self.evidence, losses, visitors=enrolled, time=progress.time, watermark=watermark
+        )
         events = enrolled + progress.counts[JOINED]
         revised = self.definition.revision > progress.planned_revision
         if alerts or revised or events > progress.planned_events * (1 + self._refresh):
@@ -95,43 +104,49 @@ class Learner:
     def _plan(self, visitors: Floats, events: float) -> None:
         progress = self._progress
         expected = np.maximum(visitors - progress.planned_visitors, np.maximum(self._refresh * visitors, 1))
-        progress.plan = self._policy.plan(
-            self.evidence, Outlook(self.plan.version + 1, self._open_arms(), expected)
-        )
+        progress.plan = self._policy.plan(self.evidence, self._outlook(expected))
         if self.finished and not self._policy.bandit:
             progress.plan.enrol[:] = 0
         progress.planned_visitors, progress.planned_events = visitors, float(events)
         progress.planned_revision = self.definition.revision
         self._queue.publish(progress.plan)
 
-    def _open_arms(self) -> Bools:
-        decided = () if self._policy.bandit else self._judge.standing.verdicts
-        return np.array(
-            [arm not in self.definition.dropped and arm not in decided for arm in self.definition.arms]
+    def _outlook(self, visitors: Floats) -> Outlook:
+        definition, waiting = self.definition, self._judge.undecided()
+        variants = definition.arms[1:]
+        undecided = [arm in waiting for arm in variants]
+        served = [arm not in definition.dropped for arm in variants] if self._policy.bandit else undecided
+        return Outlook(
+            self.plan.version + 1, np.array([True, *served]), np.array([bool(waiting), *undecided]), visitors
         )
 
     def status(self) -> Status:
         progress = self._progress
         return summarise(self._judge, self.evidence, progress.plan, progress.counts, as_of=progress.time)
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return self.evidence.state() | self._judge.rule.state()
+    def _by_group(self) -> dict[str, np.ndarray]:
+        return self.evidence.by_group() | self._judge.rule.by_group()
+
+    def _shared(self) -> dict[str, np.ndarray]:
+        return self.evidence.shared() | self._judge.rule.shared()
 
     def save(self, store: Store) -> None:
         """One record for each group that has changed, keyed by experiment and group, and one for the rest."""
-        arrays = self._arrays()
+        arrays = self._by_group()
         for number, group in enumerate(self.definition.groups):
             record = wire.pack({name: array[number : number + 1] for name, array in arrays.items()})
             if record != self._saved_groups.get(group):
                 store[f"{self.definition.id}/group/{group}"] = self._saved_groups[group] = record
-        self._progress.unscored = self._queue.save(store)
+        self._progress.unscored, self._progress.arrays = self._queue.save(store), self._shared()
         store[f"{self.definition.id}/progress"] = wire.pack(self._progress)
 
     def restore(self, records: Records) -> None:
         self._progress = take(records, f"{self.definition.id}/progress", Progress)
         self._judge.standing = self._progress.standing
         self._queue.restore(records, self._progress.unscored)
-        arrays = self._arrays()
+        for name, array in self._shared().items():
+            array[...] = self._progress.arrays[name]
+        arrays = self._by_group()
         for number, group in enumerate(self.definition.groups):
             for name, rows in take(
                 records, f"{self.definition.id}/group/{group}", dict[str, np.ndarray]

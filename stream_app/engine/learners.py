@@ -30,8 +30,8 @@ class Learners:
 
     def follow(self, experiments: Iterable[Current]) -> None:
         known, self.learners = self.learners, {}
-        for definition, _, _ in experiments:
-            learner = known.pop(definition.id) if definition.id in known else Learner(definition)
+        for definition, grouping, _ in experiments:
+            learner = known.pop(definition.id, None) or Learner(definition, grouping.context_width)
             learner.follow(definition)
             self.learners[definition.id] = learner
         self._deleted += known.values()

@@ -5,15 +5,16 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from stream_app.arrays import Rows
+from stream_app.arrays import Floats, Rows
 from stream_app.definition import Definition
-from stream_app.engine import enrolling, joining
+from stream_app.engine import contexts, enrolling, joining
+from stream_app.engine.grouping import Grouping
 from stream_app.engine.index import Index
 from stream_app.engine.log import Extent, Log, MutableLog
 from stream_app.engine.rows import name_hash
 from stream_app.engine.store import Records, Store
 from stream_app.engine.waiting import WaitingRewards
-from stream_app.tallies import CLOSED, COUNTS, LIVE, ORPHAN, Slice
+from stream_app.tallies import CLOSED, COUNTS, DELAY_BUCKETS, LIVE, ORPHAN, Slice, no_moments
 
 # Slices grow with the ledger between these sizes, so that the learner's early cohorts stay small
 # even when a backlog closes all at once.
@@ -23,29 +24,35 @@ SMALLEST_SLICE, LARGEST_SLICE = 32, 2048
 class LedgerExtent(Struct, array_like=True):
     visitors: Extent
     windows: Extent
+    contexts: Extent
 
 
 class Ledger:
-    def __init__(self, definition: Definition, waiting: WaitingRewards) -> None:
+    def __init__(self, definition: Definition, grouping: Grouping, waiting: WaitingRewards) -> None:
         rule = definition.experiment.reward
         self.lifetime = rule.lifetime_ms
         self._terms = joining.Terms(
             experiment=name_hash(definition.name),
             event=name_hash(rule.event),
             window=rule.window_ms,
+            lifetime=self.lifetime,
             binary=rule.kind == "binary",
             cap=float(rule.cap or math.inf),
         )
-        self._shape = definition.shape
+        self._shape, self._width = definition.shape, grouping.context_width
         self._waiting = waiting
         self._visitors = Log(f"{definition.id}/visitors", enrolling.VISITOR)
         self._windows = MutableLog(f"{definition.id}/windows", enrolling.WINDOW)
+        terms = np.dtype([("terms", contexts.TERM, (grouping.context_terms or 1,))])
+        self._contexts = Log(f"{definition.id}/contexts", terms)  # row for row with the windows, or empty
         self._by_key = Index(self._visitors, "key")
         self.start_tally()
 
     def start_tally(self) -> None:
         self.live: Rows = np.zeros(self._shape, LIVE)
         self.counts = np.zeros(len(COUNTS))
+        self.delays = np.zeros((self._shape[1], DELAY_BUCKETS))
+        self.moments = no_moments(self._shape[1], self._width)
         self.closed: list[Slice] = []
         self.changed = False
 
@@ -57,15 +64,21 @@ class Ledger:
         """The plan of the oldest open window, or the current one if none is open."""
         return int(self._visitors.rows()[self._windows.first]["plan"]) if self.open_windows else current
 
-    def enrol(self, visits: Rows, choices: Rows, watermark: int) -> None:
+    def enrol(
+        self, visits: Rows, choices: Rows, context: Floats | None, enrolled: Floats, watermark: int
+    ) -> None:
         """Add the visitors chosen as new, and correct the choices of those already here."""
         spare = len(visits)
         visitors, windows = self._visitors.rows(spare), self._windows.rows(spare)
         added = enrolling.enrol(
-            visits, choices, visitors, self._by_key.chains(spare), windows, self.live, watermark
+            visits, choices, visitors, self._by_key.chains(spare), windows, self.live, enrolled, watermark
         )
         self._visitors.end += added
         self._windows.end += added
+        if self._width and context is not None and added:
+            kept = self._contexts.rows(added)[-added:]["terms"]
+            contexts.keep(context, choices, kept, self.moments)
+            self._contexts.end += added
         by_visitor = self._waiting.by_visitor.chains()
         moved, settled = joining.join_visits(self._books(watermark), by_visitor, visits, choices, self._terms)
         self._windows.changed(moved)
@@ -102,22 +115,34 @@ class Ledger:
             self._books(watermark), sums, size - first % size, void_before, self._terms
         )
         self._windows.expire(count)
+        if len(self._contexts):
+            self._contexts.expire(count)
         self.closed.append(Slice(plan, sums))
         self.changed = True
         return outcomes
 
     def _books(self, watermark: int) -> joining.Books:
-        visitors, windows, waiting = self._visitors.rows(), self._windows.rows(), self._waiting.log.rows()
-        return joining.Books(visitors, windows, waiting, self.live, self.counts, watermark - self.lifetime)
+        return joining.Books(
+            self._visitors.rows(),
+            self._windows.rows(),
+            self._contexts.rows()["terms"],
+            self._waiting.log.rows(),
+            self.live,
+            self.counts,
+            self.delays,
+            self.moments,
+            watermark - self.lifetime,
+        )
 
     def save(self, store: Store) -> LedgerExtent:
-        return LedgerExtent(self._visitors.save(store), self._windows.save(store))
+        return LedgerExtent(self._visitors.save(store), self._windows.save(store), self._contexts.save(store))
 
     def erase(self, store: Store) -> None:
-        for log in (self._visitors, self._windows):
+        for log in (self._visitors, self._windows, self._contexts):
             log.expire(len(log))
             log.save(store)
 
     def restore(self, records: Records, extent: LedgerExtent) -> None:
         self._visitors.restore(records, extent.visitors)
         self._windows.restore(records, extent.windows)
+        self._contexts.restore(records, extent.contexts)

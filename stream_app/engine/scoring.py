@@ -29,7 +29,7 @@ class ScoringQueue:
         self._stored: set[int] = set()
 
     def publish(self, plan: Plan) -> None:
-        self._plans[plan.version] = Unscored(plan.probabilities, [])
+        self._plans[plan.version] = Unscored(plan.linear.effective if plan.linear else plan.probabilities, [])
         self._changed.add(plan.version)
 
     def add(self, part: Slice, frontier: int) -> None:

@@ -16,7 +16,7 @@ def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, a
     definition, standing, estimates = judge.definition, judge.standing, judge.estimates()
     count = dict(zip(COUNTS, map(int, counts), strict=True))
     known = {arm: estimate for arm, estimate in estimates.items() if math.isfinite(estimate.effect)}
-    risks = {arm: standing.risks.get(arm, 1.0) for arm in estimates}
+    risks = {arm: min(estimate.risk, standing.risks.get(arm, 1.0)) for arm, estimate in estimates.items()}
     candidates = [arm for arm in estimates if arm not in definition.dropped]
     return Status(
         experiment=definition.name,
@@ -32,6 +32,7 @@ def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, a
         rewards=RewardCounts(*(count[name] for name in RewardCounts.__struct_fields__)),
         recommended=[arm for arm in candidates if estimates[arm].effect > 0],
         risk_now=max(risks[arm] for arm in candidates),
+        best=dict(standing.best),
         control=definition.arms[0],
         control_rate=fmean(estimate.control for estimate in known.values()) if known else None,
         arms=[

@@ -12,7 +12,7 @@ from stream_app.engine.ledger import Ledger
 from stream_app.engine.rows import KEY, name_hash, visitor_key
 from stream_app.engine.waiting import WaitingRewards
 from stream_app.events import REASONS, Reason
-from stream_app.policies import POLICIES
+from stream_app.policies import policy_for
 from stream_app.tallies import FALLBACKS, Plan
 
 
@@ -27,7 +27,7 @@ class Current(NamedTuple):
 class Trial:
     def __init__(self, current: Current, waiting: WaitingRewards, seed: int) -> None:
         self.definition, self.grouping, self.plan = current
-        self.ledger = Ledger(self.definition, waiting)
+        self.ledger = Ledger(self.definition, self.grouping, waiting)
         self._salt = name_hash(f"{self.definition.id}/{seed}")
         self._define(self.definition)
 
@@ -40,7 +40,7 @@ class Trial:
     def _define(self, definition: Definition) -> None:
         experiment, arms = definition.experiment, definition.arms
         self.definition = definition
-        self._policy = POLICIES[experiment.policy](definition)
+        self._policy = policy_for(definition)
         self._traffic = experiment.traffic if definition.state == "running" else 0.0
         self._dropped = [arms.index(arm) for arm in definition.dropped]
         # The extra 0 at the end is the control, for visitors with no group.
@@ -53,7 +53,7 @@ class Trial:
     def preview(self, visits: Rows, profiles: Profiles) -> Rows:
         """The choices that these visits would get as new visitors. Nothing is recorded."""
         plan, groups = self.plan, profiles.groups
-        probabilities = self._policy.probabilities(plan, groups)
+        probabilities = self._policy.probabilities(plan, groups, profiles.context)
         return enrolling.draw(
             visits, groups, probabilities, plan.enrol * self._traffic, plan.version, self._salt
         )
@@ -64,7 +64,7 @@ class Trial:
         if self._forced:
             forced = np.isin(visits["key"], list(self._forced))
             choices["reason"][forced] = enrolling.NOT_ENROLLED
-        self.ledger.enrol(visits, choices, watermark)
+        self.ledger.enrol(visits, choices, profiles.context, self.plan.enrol, watermark)
         self.ledger.count(FALLBACKS, profiles.fallbacks)
         if self._dropped:
             _overrule(choices, np.isin(choices["arm"], self._dropped), 0, "arm_closed")

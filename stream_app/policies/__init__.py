@@ -1,10 +1,13 @@
-"""How traffic is shared among arms. A new policy is one file and one line here."""
+"""How traffic is shared among arms. A new policy is a file here, and its name in `PolicyName`."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
+from importlib import import_module
 
+from stream_app.definition import Definition
 from stream_app.policies.policy import Policy
-from stream_app.policies.split import Split
-from stream_app.policies.ucb import Ucb
 
-POLICIES: Mapping[str, type[Policy]] = MappingProxyType({"split": Split, "ucb": Ucb})
+
+def policy_for(definition: Definition) -> Policy:
+    """The policy `track_and_stop` is the class `TrackAndStop` in track_and_stop.py, and so on."""
+    name = definition.experiment.policy
+    kind: type[Policy] = getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))
+    return kind(definition)

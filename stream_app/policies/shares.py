@@ -13,18 +13,17 @@ Arrays are [group, arm] and arm 0 is the control. Rewards are Bernoulli, or norm
 """
 
 import math
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_app.arrays import Floats
 from stream_app.errors import UserError, suggestion
+from stream_app.experiment import Mode
 from stream_app.kernels import kernel
 from stream_app.policies.saddle import solve
 from stream_app.stopping.likelihood import checked_cells, checked_counts, checked_shares, difference
-
-Mode = Literal["active", "proportional", "agnostic", "oblivious"]
 
 _MODES = get_args(Mode)
 _NEARLY_ZERO = 1e-12

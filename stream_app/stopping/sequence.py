@@ -4,122 +4,110 @@ import math
 
 import numpy as np
 
-from stream_app.arrays import Floats, Rows
+from stream_app.arrays import Bools, Floats, Rows
 from stream_app.definition import Definition
+from stream_app.evidence import Evidence
 from stream_app.kernels import kernel
-from stream_app.stopping.verdicts import ESTIMATE
-from stream_app.tallies import figures
-
-RHO = 100.0  # 1/(expected relative lift)²: the sequence is tightest for lifts near 10%
-FIRST_COHORT, LARGEST_COHORT = 100, 10_000
-AMOUNTS_NEEDED = 25  # non-zero amounts before their variance is trusted to set a weight
-PRIOR_VISITORS = 20  # a small group's mean and variance lean this much on everyone's
-
-# Per group: sums over the visitors scored, and what was known of them when the last cohort ended.
-HISTORY = figures("n", "x", "xx", "nonzero", "known", "mean", "variance")
-
-# Per group and variant: S = Σhψ, Q = Σ(hψ)², H = Σh, and C = Σh × (the control's score).
-SCORES = figures("s", "q", "h", "c")
+from stream_app.stopping.history import HISTORY, remember
+from stream_app.stopping.leaders import leaders
+from stream_app.stopping.rule import Rule
+from stream_app.stopping.scores import SCORES, boundary, least_level, score_apart, score_together
 
 
-class ConfidenceSequence:
+class ConfidenceSequence(Rule):
     def __init__(self, definition: Definition) -> None:
-        self._experiment = definition.experiment
-        self._history: Rows = np.zeros(len(definition.groups), HISTORY)
-        self._scores: Rows = np.zeros(definition.shape, SCORES)
+        super().__init__(definition)
+        (groups, arms), experiment = definition.shape, definition.experiment
+        # Whenever the visitors enrolled are not, at each moment, the mix that the verdict is about.
+        self._weighted = groups > 1 and bool(
+            experiment.stopping.weights or experiment.seasons or experiment.mode == "active"
+        )
+        self._history: Rows = np.zeros(groups, HISTORY)
+        self._together: Rows = np.zeros(arms, SCORES)
+        self._apart: Rows = np.zeros((groups, arms, arms), SCORES)
+        self._levels = np.ones((arms, 2))  # the least so far at which each variant was worse, and better
 
     def score(self, sums: Rows, probabilities: Floats) -> None:
-        """Take in closed windows that were assigned with these probabilities."""
-        amounts = self._experiment.reward.kind == "amount"
-        _score(self._scores, self._history, sums, probabilities, amounts)
-        _remember(self._history, sums, AMOUNTS_NEEDED if amounts else 1)
+        if not self._weighted:
+            score_together(self._together, self._history, sums, probabilities)
+        if len(self._history) > 1:
+            score_apart(self._apart, self._history, sums, probabilities)
+        remember(self._history, sums, self._experiment.reward.kind == "binary")
 
-    def estimates(self) -> Rows:
-        estimates = np.empty(len(self._experiment.arms), ESTIMATE)
-        _estimate(estimates, self._scores, self._experiment.stopping.risk)
-        return estimates
+    def update(self, evidence: Evidence, signed: int) -> None:
+        stopping, scores = self._experiment.stopping, self._together
+        if self._weighted:
+            scores = _combined(self._apart, self._history, evidence.weights())
+        # A sum over groups that take turns is not quite a martingale, so it gets half the risk.
+        price = 2.0 if self._weighted else 1.0
+        # Holm's step-down: a variant found better or worse hands its share of the risk on. One found
+        # not better does not, since it may be a tie and could still have been the false alarm.
+        level = stopping.risk / price / max(len(scores) - 1 - signed, 1)
+        _estimate(self.estimates, self._levels, scores, level, float(stopping.margin), price)
 
-    def state(self) -> dict[str, np.ndarray]:
-        """The arrays to store, each with one row a group."""
-        return {"history": self._history, "scores": self._scores}
+    def leaders(self, candidates: Bools) -> Rows:
+        """The arms shown to be within the margin of their group's best."""
+        stopping, (groups, arms, _) = self._experiment.stopping, self._apart.shape
+        level = stopping.risk / (groups * (arms - 1))
+        return leaders(self._apart, self._history, candidates, level, float(stopping.margin))
+
+    def by_group(self) -> dict[str, np.ndarray]:
+        return {"history": self._history, "scores": self._apart}
+
+    def shared(self) -> dict[str, np.ndarray]:
+        return super().shared() | {"scores": self._together, "levels": self._levels}
 
 
 @kernel
-def _score(scores: Rows, history: Rows, sums: Rows, probabilities: Floats, amounts: bool) -> None:
-    """ψ = 1{A=b}(X − m)/p(b) − 1{A=0}(X − m)/p(0) for each variant b, weighted by h = |m̄| / Var ψ.
+def _combined(apart: Rows, history: Rows, weights: Floats) -> Rows:
+    """The scores of one sequence with Δ = Σ β S/H and variance V = Σ β² Q/H², so that H = scale/V.
 
-    m, m̄ and the variance come from earlier cohorts, so nothing scored here sets its own weight.
+    A season that has only just begun may have seen no reward, and its Q is then far too small. So Q is
+    taken as at least what was expected. All is NaN until each group with weight has been scored.
     """
-    groups, arms = sums.shape
-    known = overall = spread = 0.0
-    for past in history:
-        known += past["known"]
-        overall += past["known"] * past["mean"]
-        spread += past["known"] * past["variance"]
-    if not spread > 0:
-        return
-    # A mean near zero says nothing of the scale of amounts, which may be negative.
-    scale = max(abs(overall / known), 0.02 * math.sqrt(spread / known) if amounts else 0.0)
-    for arm in range(1, arms):
-        variance = 0.0
-        for group in range(groups):
-            inverse = 1 / probabilities[group, arm] + 1 / probabilities[group, 0]
-            variance += history[group]["known"] / known * history[group]["variance"] * inverse
-        if not variance < np.inf:  # some group could not be given this arm
+    combined = np.zeros(apart.shape[1], SCORES)
+    for arm in range(1, len(combined)):
+        effect = control = variance = control_variance = scale = 0.0
+        for group, weight in enumerate(weights):
+            if weight:
+                score = apart[group, arm, 0]
+                lever = weight / score["h"]
+                effect += lever * score["s"]
+                control += lever * score["rival"]
+                variance += lever * lever * max(score["q"], score["expected_q"])
+                control_variance += lever * lever * score["rival_q"]
+                scale += weight * history[group]["scale"]
+        total, h = combined[arm], scale / variance
+        total["s"], total["q"], total["h"] = h * effect, h * h * variance, h
+        total["rival"], total["rival_q"] = h * control, h * h * control_variance
+    return combined
+
+
+@kernel
+def _estimate(
+    estimates: Rows, levels: Floats, scores: Rows, level: float, margin: float, price: float
+) -> None:
+    """Δ = (S ± boundary)/H. A variant's risk is Holm's adjustment of its least level so far."""
+    variants = len(scores) - 1
+    least = np.ones(len(scores))
+    for arm in range(1, len(scores)):
+        estimate, score = estimates[arm], scores[arm]
+        s, q, h = score["s"], score["q"], score["h"]
+        if not h > 0:
             continue
-        h = scale / variance
-        for group in range(groups):
-            m = history[group]["mean"]
-            n = 0.0
-            for cell in sums[group]:
-                n += cell["n"]
-            variant, variant_squared = _centred(sums[group, arm], m)
-            control, control_squared = _centred(sums[group, 0], m)
-            score = scores[group, arm]
-            score["s"] += h * (variant - control)
-            score["q"] += h * h * (variant_squared + control_squared)
-            score["h"] += h * n
-            score["c"] += h * (n * m + control)
-
-
-@kernel
-def _centred(cell: np.void, m: float) -> tuple[float, float]:
-    """Σ(X − m)/p and Σ((X − m)/p)² over one cell."""
-    squares = cell["xx_by_pp"] - 2 * m * cell["x_by_pp"] + m * m * cell["one_by_pp"]
-    return cell["x_by_p"] - m * cell["one_by_p"], max(squares, 0.0)
-
-
-@kernel
-def _remember(history: Rows, sums: Rows, nonzero_needed: int) -> None:
-    """Add scored visitors to the history, and renew the means and variances when a cohort is full."""
-    n = x = xx = known = nonzero = 0.0
-    for group, past in enumerate(history):
-        for cell in sums[group]:
-            past["n"] += cell["n"]
-            past["x"] += cell["x"]
-            past["xx"] += cell["xx"]
-            past["nonzero"] += cell["nonzero"]
-        nonzero += past["nonzero"]
-        n, x, xx, known = n + past["n"], x + past["x"], xx + past["xx"], known + past["known"]
-    if nonzero < nonzero_needed or n < known + min(max(known, FIRST_COHORT), LARGEST_COHORT):
-        return
-    for past in history:
-        weight = past["n"] + PRIOR_VISITORS
-        past["known"] = past["n"]
-        past["mean"] = (past["x"] + PRIOR_VISITORS * x / n) / weight
-        past["variance"] = max((past["xx"] + PRIOR_VISITORS * xx / n) / weight - past["mean"] ** 2, 0.0)
-
-
-@kernel
-def _estimate(estimates: Rows, scores: Rows, risk: float) -> None:
-    """Δ = [S ± √((Q + ρ)(2 ln(K/δ) + ln(1 + Q/ρ)))]/H, the normal-mixture bound for K variants."""
-    variants = len(estimates) - 1
-    for arm, estimate in enumerate(estimates):
-        s = q = h = c = 0.0
-        for score in scores[:, arm]:
-            s, q, h, c = s + score["s"], q + score["q"], h + score["h"], c + score["c"]
-        growth = math.log1p(q / RHO)
-        estimate["control"] = c / h
-        estimate["effect"] = s / h
-        estimate["radius"] = math.sqrt((q + RHO) * (2 * math.log(variants / risk) + growth)) / h
-        estimate["risk"] = min(1.0, variants * math.exp(growth / 2 - s * s / (2 * (q + RHO))))
+        estimate["control"] = control = score["rival"] / h
+        estimate["effect"], estimate["radius"] = s / h, boundary(q, level) / h
+        # The margin is a share of the control's mean, so its test weighs the control's noise more.
+        stretch = (1 + math.copysign(margin, control)) ** 2 - 1
+        estimate["margin_radius"] = boundary(q + max(stretch, 0.0) * score["rival_q"], level) / h
+        side = int(s > 0)
+        least[arm] = levels[arm, side] = min(levels[arm, side], price * least_level(s, q))
+    for arm in range(1, len(scores)):
+        risk = 0.0
+        for other in range(1, len(scores)):
+            if least[other] <= least[arm]:
+                surer = 0
+                for third in range(1, len(scores)):
+                    surer += least[third] < least[other]
+                risk = max(risk, (variants - surer) * least[other])
+        estimates[arm]["risk"] = min(risk, 1.0)

@@ -11,17 +11,16 @@ All three assume rates that do not drift. Arrays are [group, arm]; entry b − 1
 """
 
 import math
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_app.arrays import Floats
 from stream_app.errors import UserError, suggestion
+from stream_app.experiment import Threshold
 from stream_app.kernels import kernel
 from stream_app.stopping.likelihood import checked_cells
-
-Threshold = Literal["practical", "per-arm", "proven"]
 
 _NAMES = get_args(Threshold)
 _LN_2_ZETA_2 = math.log(math.pi**2 / 3)

@@ -3,19 +3,20 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_app.events import Verdict
 from stream_app.tallies import figures
 
-# Per arm: its mean reward less the control's, the half-width of that effect's interval, the control's
-# mean, and the risk of calling the effect's sign now. NaN until the rule has data, and for the control.
-ESTIMATE = figures("effect", "radius", "control", "risk")
-
 
 class Estimate(NamedTuple):
-    effect: float
-    radius: float
-    control: float
-    risk: float
+    """A variant against the control. NaN until the rule has data."""
+
+    effect: float  # its mean reward less the control's
+    radius: float  # the half-width of that effect's interval
+    margin_radius: float  # the same, for comparing the effect with the margin
+    control: float  # the control's mean
+    risk: float  # of calling the effect's sign now
 
     def verdict(self, margin: float) -> Verdict | None:
         """One of the three holds once the interval is narrower than the margin, so ties end too."""
@@ -23,7 +24,7 @@ class Estimate(NamedTuple):
             return "better"
         if self.effect + self.radius < 0:
             return "worse"
-        if self.effect + self.radius < margin * abs(self.control):
+        if self.effect + self.margin_radius < margin * abs(self.control):
             return "not_better"
         return None
 
@@ -39,12 +40,35 @@ class Estimate(NamedTuple):
         return lift - radius, lift + radius
 
 
+class Leader(NamedTuple):
+    """An arm that is within the margin of its group's best, with its effect against the control there."""
+
+    group: int
+    arm: int
+    clear: bool  # it beats every rival outright
+    effect: float
+    radius: float
+    control: float
+
+
+ESTIMATE = figures(*Estimate._fields)
+LEADER = np.dtype(list(Leader.__annotations__.items()))
+
+
 def announce(verdict: Verdict, estimate: Estimate, *, arm: str, control: str, margin: float) -> str:
     finding = {
         "better": f"{arm} beats {control}",
         "worse": f"{arm} is worse than {control}",
         "not_better": f"{arm} does not beat {control} by {100 * margin:g}% or more",
+        "inconclusive": f"The deadline came before a verdict on {arm}",
     }[verdict]
     if (interval := estimate.interval) is None:
         return f"{finding}."
     return f"{finding}: lift {estimate.lift:+.1%}, between {interval[0]:+.1%} and {interval[1]:+.1%}."
+
+
+def announce_leader(group: str, arm: str, tied: list[str], *, clear: bool, margin: float) -> str:
+    near = f"within {100 * margin:g}% of the best"
+    if tied:
+        return f"Group {group} is indifferent between {' and '.join([arm, *tied])}: each is {near}."
+    return f"In group {group}, {arm} is the best arm{'' if clear else f', or {near}'}."
