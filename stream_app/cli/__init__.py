@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stream_app.cli import model
+from stream_app.cli import events, experiments, model, offline, processes
 from stream_app.errors import UserError
 
 
@@ -16,7 +16,11 @@ def application() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     panels = {
+        "Try it": [processes.demo, processes.broker],
         "Groups": [model.fit, model.describe, model.encode],
+        "Before launch": [offline.simulate, offline.replay],
+        "Run": [experiments.apply, processes.worker, experiments.status, events.send, events.tail],
+        "Lifecycle": [experiments.pause, experiments.resume, experiments.stop, experiments.delete],
     }
     for panel, commands in panels.items():
         for command in commands:

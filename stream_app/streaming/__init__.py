@@ -1,0 +1,1 @@
+"""Kafka: the topics, the Faust agents that run the engine, and what commands read and write."""

@@ -1,0 +1,59 @@
+"""The assigner agent: the inbox to assignments, outcomes, rejects and tallies, exactly once."""
+
+from collections.abc import Callable
+
+from stream_app import wire
+from stream_app.durations import now
+from stream_app.engine.inbox import Inbox, Output
+from stream_app.engine.packet import Packet
+from stream_app.streaming.adapter import App
+from stream_app.streaming.agent import Shard, TransactionalAgent
+from stream_app.streaming.follower import Follower
+from stream_app.streaming.state_table import Delivery
+from stream_app.web.metrics import Metrics
+
+
+class AssignerAgent(TransactionalAgent[Inbox]):
+    name = "assigner"
+    inputs = ("inbox",)
+
+    def __init__(
+        self,
+        app: App,
+        follower: Follower,
+        *,
+        partitions: int,
+        encode: Callable[[object], bytes],
+        metrics: Metrics,
+    ) -> None:
+        super().__init__(app, follower)
+        self._partitions, self._encode, self._metrics = partitions, encode, metrics
+
+    def new_state(self, partition: int) -> Inbox:
+        return Inbox(partition, self._partitions)
+
+    async def step(self, shard: Shard[Inbox], values: list[bytes], loss: str | None) -> None:
+        inbox, packets = shard.state, [wire.unpack(value, Packet) for value in values]
+        inbox.follow(self.follower.current.values())
+        if not inbox.knows(packets):
+            await self.follower.catch_up()
+            inbox.follow(self.follower.current.values())
+        if loss:
+            inbox.assigner.lose(loss, rewards_until=now())
+        while True:
+            output = inbox.handle(packets)
+            await self.commit(shard, self._deliveries(output))
+            self._metrics.follow({key: each.definition for key, each in self.follower.current.items()})
+            self._metrics.committed(output, now())
+            if not inbox.assigner.is_behind:
+                return
+            packets = []
+
+    def _deliveries(self, output: Output) -> list[Delivery]:
+        topic, encode = self.app.cluster.topic, self._encode
+        return [
+            (topic("assignments"), [(each.visitor_id.encode(), encode(each)) for each in output.assignments]),
+            (topic("outcomes"), [(each.visitor_key.encode(), encode(each)) for each in output.outcomes]),
+            (topic("rejected"), [(None, encode(each)) for each in output.rejected]),
+            (topic("tallies"), [(None, wire.pack(each)) for each in output.tallies]),
+        ]

@@ -1,0 +1,112 @@
+"""Which Kafka, which prefix, and clients for them."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaConnectionError
+
+from stream_app.errors import UserError, require
+
+BATCH_BYTES = 900_000  # under Kafka's default limit of 1 MB
+CONNECT_SECONDS = 10
+
+Message = tuple[bytes | None, bytes | None]  # key and value
+
+
+@dataclass(frozen=True)
+class Cluster:
+    broker: str
+    prefix: str = "ab"
+
+    def __post_init__(self) -> None:
+        for address in self.addresses:
+            match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})", address)
+            require(bool(match and int(match[2]) < 2**16), f"--broker takes HOST:PORT, not {address!r}")
+        require(
+            bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", self.prefix)),
+            f"--prefix takes letters, digits, dots, dashes and underscores, not {self.prefix!r}",
+        )
+
+    @property
+    def addresses(self) -> list[str]:
+        return [address.strip() for address in self.broker.split(",")]
+
+    def topic(self, name: str) -> str:
+        return f"{self.prefix}.{name}"
+
+    def options(self) -> dict[str, Any]:
+        """What every aiokafka client is made with."""
+        return {"bootstrap_servers": self.addresses, "client_id": "stream-app"}
+
+    async def producer(self, transactional_id: str | None = None) -> AIOKafkaProducer:
+        """A started producer. With a transactional id, starting it fences every earlier one of that id."""
+        producer = AIOKafkaProducer(
+            **self.options(),
+            transactional_id=transactional_id,
+            enable_idempotence=True,
+            max_batch_size=BATCH_BYTES,
+        )
+        await self._start(producer.client.bootstrap(), producer.stop)
+        await producer.start()
+        return producer
+
+    @asynccontextmanager
+    async def producing(self) -> AsyncIterator[AIOKafkaProducer]:
+        producer = await self.producer()
+        try:
+            yield producer
+        finally:
+            await producer.stop()
+
+    @asynccontextmanager
+    async def consuming(self, isolation: str = "read_committed") -> AsyncIterator[AIOKafkaConsumer]:
+        """A consumer that is in no group and reads nothing until it is assigned partitions."""
+        consumer = AIOKafkaConsumer(
+            **self.options(), isolation_level=isolation, auto_offset_reset="earliest", fetch_max_wait_ms=100
+        )
+        await self._start(consumer.start(), consumer.stop)
+        try:
+            yield consumer
+        finally:
+            await consumer.stop()
+
+    @asynccontextmanager
+    async def administering(self) -> AsyncIterator[AIOKafkaAdminClient]:
+        admin = AIOKafkaAdminClient(**self.options())
+        await self._start(admin.start(), admin.close)
+        try:
+            yield admin
+        finally:
+            await admin.close()
+
+    async def _start(self, starting: Any, stop: Any) -> None:
+        try:
+            await asyncio.wait_for(starting, CONNECT_SECONDS)
+        except (KafkaConnectionError, TimeoutError):
+            await stop()
+            raise UserError(
+                f"no Kafka answers at {self.broker}. Give its address with --broker, "
+                "or start a local one with `stream-app broker`."
+            ) from None
+
+
+async def send(
+    producer: AIOKafkaProducer, topic: str, partition: int, messages: Iterable[Message]
+) -> list[asyncio.Future[Any]]:
+    """Queue messages in order, in as few batches as fit. They are safe once the futures returned are done."""
+    partition %= len(await producer.partitions_for(topic))
+    sent, batch = [], producer.create_batch()
+    for key, value in messages:
+        if batch.append(timestamp=None, key=key, value=value) is None:
+            sent.append(await producer.send_batch(batch, topic, partition=partition))
+            batch = producer.create_batch()
+            batch.append(timestamp=None, key=key, value=value)
+    if batch.record_count():
+        sent.append(await producer.send_batch(batch, topic, partition=partition))
+    return sent

@@ -1,0 +1,59 @@
+"""Whole fetches, on their way from the consumer to an agent."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import TopicPartition
+
+MAILBOX_BYTES = 8 * 1024 * 1024  # past this, fetching waits: a backlog is worked off in bounded memory
+RING_AGAIN_SECONDS = 1.0
+
+
+@dataclass
+class Fetch:
+    """Every record of one partition from offset `start` up to `end`."""
+
+    since: int  # reading has been unbroken from here; it jumps when retention overtakes the reader
+    start: int
+    end: int
+    records: list[Any]
+
+
+class Mailbox:
+    """What one agent has yet to handle. Fetches that arrive while it works are merged into one batch.
+
+    The Faust event that wakes the agent carries only this mailbox. Faust drops events around a
+    rebalance, and this way that costs a moment's delay and never a record.
+    """
+
+    def __init__(self) -> None:
+        self._fetches: dict[TopicPartition, Fetch] = {}
+        self._bytes = 0
+        self._rung_at = 0.0
+        self.has_room = asyncio.Event()
+        self.has_room.set()
+
+    def put(self, partition: TopicPartition, fetch: Fetch) -> None:
+        if waiting := self._fetches.get(partition):
+            waiting.since, waiting.end = fetch.since, fetch.end
+            waiting.records += fetch.records
+        else:
+            self._fetches[partition] = fetch
+        # Each record also costs an object, however small its value.
+        self._bytes += sum([len(record.value or b"") for record in fetch.records]) + 100 * len(fetch.records)
+        if self._bytes > MAILBOX_BYTES:
+            self.has_room.clear()
+
+    def ring(self) -> TopicPartition | None:
+        """A partition in whose name to wake the agent, if it has mail and has not just been told."""
+        if not self._fetches or time.monotonic() < self._rung_at + RING_AGAIN_SECONDS:
+            return None
+        self._rung_at = time.monotonic()
+        return next(iter(self._fetches))
+
+    def take(self) -> dict[TopicPartition, Fetch]:
+        fetches, self._fetches, self._bytes, self._rung_at = self._fetches, {}, 0, 0.0
+        self.has_room.set()
+        return fetches

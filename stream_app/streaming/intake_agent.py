@@ -1,0 +1,88 @@
+"""The intake agent: source topics to the inbox, at least once, with marks that say how far it has read."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from stream_app import wire
+from stream_app.durations import now
+from stream_app.engine.intake import Fetched, Intake
+from stream_app.engine.packet import Packet, Reading
+from stream_app.streaming.adapter import App
+from stream_app.streaming.agent import Agent
+from stream_app.streaming.cluster import Message, send
+from stream_app.streaming.fetches import Fetch
+from stream_app.streaming.topics import SOURCES
+
+GOALS_KEPT = 100
+
+
+@dataclass
+class _Progress:
+    since: int
+    position: int
+    goals: deque[tuple[int, int]] = field(
+        default_factory=deque
+    )  # a time, and the partition's end just after it
+
+    def mark(self, time: int, end: int | None) -> int:
+        """The latest time by which all that had been written has now been read; 0 if there is no new one."""
+        if end is not None and len(self.goals) < GOALS_KEPT:
+            self.goals.append((time, end))
+        mark = 0
+        while self.goals and self.goals[0][1] <= self.position:
+            mark, _ = self.goals.popleft()
+        return mark
+
+
+class IntakeAgent(Agent):
+    name = "intake"
+    inputs = SOURCES
+
+    def __init__(self, app: App, producer: AIOKafkaProducer, partitions: int) -> None:
+        super().__init__(app)
+        self._producer, self._intake = producer, Intake(partitions)
+        self._progress: dict[TopicPartition, _Progress] = {}
+
+    async def open(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
+        offsets = {partition: await self.app.consumer.committed(partition) or 0 for partition in partitions}
+        self._progress = {partition: _Progress(offset, offset) for partition, offset in offsets.items()}
+        return offsets
+
+    async def handle(self, fetches: Mapping[TopicPartition, Fetch]) -> None:
+        fetched = []
+        for partition, fetch in fetches.items():
+            progress = self._progress[partition]
+            progress.since, progress.position = fetch.since, fetch.end
+            fetched.append(Fetched(self._reading(partition, fetch.start), fetch.records))
+        await self._deliver(self._intake.route(fetched, now()))
+
+    async def mark(self, time: int, ends: Mapping[TopicPartition, int], sources: dict[str, int]) -> None:
+        """Tell every inbox partition how far we are. `ends` and `sources` were asked for after `time`."""
+        readings = []
+        for partition in self.positions:
+            progress = self._progress[partition]
+            readings.append(self._reading(partition, progress.position))
+            readings[-1].mark = progress.mark(time, ends.get(partition))
+        if readings:
+            packet = Packet(read_at=time, readings=readings, sources=sources)
+            await self._deliver((partition, packet) for partition in range(self._intake.partitions))
+
+    def _reading(self, partition: TopicPartition, start: int) -> Reading:
+        progress = self._progress[partition]
+        has_rewards = partition.topic == self.app.cluster.topic("rewards")
+        return Reading(
+            partition.topic, partition.partition, has_rewards, progress.since, start, progress.position
+        )
+
+    async def _deliver(self, packets: Iterable[tuple[int, Packet]]) -> None:
+        """Wait for every send, so that nothing later can overtake a packet that failed."""
+        messages: dict[int, list[Message]] = {}
+        for partition, packet in packets:
+            messages.setdefault(partition, []).append((None, wire.pack(packet)))
+        inbox = self.app.cluster.topic("inbox")
+        sent = await asyncio.gather(*(send(self._producer, inbox, *each) for each in messages.items()))
+        await asyncio.gather(*(future for futures in sent for future in futures))

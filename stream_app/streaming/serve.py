@@ -1,0 +1,93 @@
+"""Starts a worker process's parts in order, and stops them on a signal."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from stream_app.engine.warm_up import warm_up
+from stream_app.experiment import Experiment
+from stream_app.streaming.adapter import tune_aiokafka
+from stream_app.streaming.cluster import Cluster
+from stream_app.streaming.follower import Follower
+from stream_app.streaming.topics import ensure_topics
+from stream_app.streaming.watchdog import Watchdog, fail
+from stream_app.streaming.worker import Worker, vital
+from stream_app.web.metrics import Metrics
+from stream_app.web.server import Probes, listening
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions:
+    host: str
+    port: int
+    token: str | None
+    format: Literal["json", "msgpack"]
+    session_timeout: float
+    stall_timeout: float
+    partitions: int | None
+
+
+async def serve(cluster: Cluster, options: WorkerOptions) -> None:
+    tune_aiokafka()
+    watchdog, metrics = Watchdog(options.stall_timeout), Metrics()
+    probes = Probes(problem=watchdog.problem, is_ready=lambda: False)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(listening(options.host, options.port, options.token, probes, metrics))
+        partitions = await ensure_topics(cluster, options.partitions)
+        log.info("Serving http://%s:%d; loading kernels", options.host, options.port)
+        await asyncio.to_thread(warm_up, Experiment(name="warm-up", arms=("control", "variant")))
+
+        admin = await stack.enter_async_context(cluster.administering())
+        offsets = await stack.enter_async_context(cluster.consuming("read_uncommitted"))
+        follower = Follower(cluster, await stack.enter_async_context(cluster.consuming()), offsets)
+        worker = Worker(
+            cluster,
+            follower=follower,
+            producer=await stack.enter_async_context(cluster.producing()),
+            partitions=partitions,
+            encode=(msgspec.json.Encoder() if options.format == "json" else msgspec.msgpack.Encoder()).encode,
+            metrics=metrics,
+            watchdog=watchdog,
+            session_timeout=options.session_timeout,
+        )
+        probes.is_ready, metrics.owned = lambda: worker.serving, worker.owned
+        tasks = [asyncio.create_task(vital("following experiments", follower.run()))]
+        await follower.catch_up()
+        _tune_interpreter()
+
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        watchdog.beat("reading its partitions")
+        watchdog.beat("reaching Kafka")
+        watchdog.start()
+        tasks.append(asyncio.create_task(vital("Faust", worker.run())))
+        tasks.append(asyncio.create_task(vital("sending marks", worker.tick(admin, offsets))))
+        await stopping.wait()
+
+        log.info("Stopping")
+        try:
+            await asyncio.wait_for(worker.stop(), STOP_SECONDS)
+        except TimeoutError:
+            fail("Kafka did not answer while stopping")
+        # Everything is committed, and Faust's own shutdown would only wait on its threads.
+        logging.shutdown()
+        os._exit(0)
+
+
+def _tune_interpreter() -> None:
+    gc.freeze()  # numba leaves a million objects that every full collection would walk
+    gc.set_threshold(50_000)  # a batch makes many objects, and no cycles
+    sys.setswitchinterval(0.001)  # the consumer thread would otherwise wait 5 ms for each turn

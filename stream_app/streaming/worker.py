@@ -1,0 +1,200 @@
+"""A worker: the three agents in one Faust app, and their life from rebalance to rebalance."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import IllegalStateError, KafkaError
+
+from stream_app.durations import SECOND, now
+from stream_app.engine.store import DamagedState
+from stream_app.errors import UserError
+from stream_app.streaming.adapter import App, Passthrough
+from stream_app.streaming.agent import Agent
+from stream_app.streaming.assigner_agent import AssignerAgent
+from stream_app.streaming.cluster import Cluster
+from stream_app.streaming.fetches import Mailbox
+from stream_app.streaming.follower import Follower
+from stream_app.streaming.intake_agent import IntakeAgent
+from stream_app.streaming.learner_agent import LearnerAgent
+from stream_app.streaming.topics import partition_counts
+from stream_app.streaming.watchdog import Watchdog, fail
+from stream_app.web.metrics import Metrics, Owned
+
+log = logging.getLogger(__name__)
+
+SHORTEST_TICK, LONGEST_TICK = 0.1, 5.0
+
+
+class Worker:
+    def __init__(
+        self,
+        cluster: Cluster,
+        *,
+        follower: Follower,
+        producer: AIOKafkaProducer,
+        partitions: int,
+        encode: Callable[[object], bytes],
+        metrics: Metrics,
+        watchdog: Watchdog,
+        session_timeout: float,
+    ) -> None:
+        self.app = App(cluster, self, session_timeout=session_timeout)
+        self._follower, self._watchdog = follower, watchdog
+        self._intake = IntakeAgent(self.app, producer, partitions)
+        self._assigner = AssignerAgent(
+            self.app, follower, partitions=partitions, encode=encode, metrics=metrics
+        )
+        self._learner = LearnerAgent(self.app, follower, encode=encode)
+        self._agents: list[Agent] = [self._intake, self._assigner, self._learner]
+        self.mailboxes: Mapping[str, Mailbox] = {
+            t: agent.mailbox for agent in self._agents for t in agent.topics
+        }
+        self.serving = False
+        self._opening: asyncio.Task[None] | None = None
+        self._lag: dict[tuple[str, int], int] = {}
+        for agent in self._agents:
+            self._register(agent)
+
+    def _register(self, agent: Agent) -> None:
+        async def consume(stream: AsyncIterator[Mailbox]) -> None:
+            async for mailbox in stream:
+                await vital(f"the {agent.name}", self._handle(agent, mailbox))
+                await asyncio.sleep(agent.rest)
+
+        self.app.agent(self.app.topic(*agent.topics, schema=Passthrough(), acks=False), name=agent.name)(
+            consume
+        )
+
+    async def _handle(self, agent: Agent, mailbox: Mailbox) -> None:
+        async with agent.lock:
+            if fetches := mailbox.take():
+                with self._watchdog.during(f"the {agent.name}'s batch"):
+                    await agent.handle(fetches)
+                agent.positions.update({partition: fetch.end for partition, fetch in fetches.items()})
+
+    def on_fetch(self, *, recovering: bool) -> None:
+        if self.serving or recovering:
+            self._watchdog.beat("reading its partitions")
+
+    async def on_revoked(self) -> None:
+        """Finish the batches in flight, and drop what was fetched but not begun."""
+        self.serving = False
+        if self._opening:
+            self._opening.cancel()
+            self._opening = None
+        for agent in self._agents:
+            agent.mailbox.take()
+        for agent in self._agents:
+            async with agent.lock:
+                agent.positions = {}
+
+    def on_recovered(self) -> None:
+        """Faust may say so late, of an earlier generation, so the claims have the last word."""
+        claims = (*self._assigner.table.claims.values(), *self._learner.table.claims.values())
+        if (
+            self.app.consumer.is_assigned
+            and not self._opening
+            and all(claim.is_recovered for claim in claims)
+        ):
+            self._opening = asyncio.create_task(vital("recovery", self._open()))
+
+    async def _open(self) -> None:
+        # Any plan that an earlier owner used is committed, so from the log's end we never step back.
+        await self._follower.catch_up(plans=True)
+        assigned = sorted(TopicPartition(*partition) for partition in self.app.consumer.assignment())
+        offsets = {}
+        for agent in self._agents:
+            agent.positions = await agent.open(
+                [partition for partition in assigned if partition.topic in agent.topics]
+            )
+            offsets |= agent.positions
+        await self.app.consumer.seek_wait(offsets)
+        self.serving = True
+        self._follower.revised.set()
+        log.info("Ready, with inbox partitions %s", sorted(self._assigner.shards))
+
+    async def tick(self, admin: AIOKafkaAdminClient, offsets: AIOKafkaConsumer) -> None:
+        """Send marks: ten times in the shortest window, and at once when an experiment changes."""
+        while True:
+            self._follower.revised.clear()
+            try:
+                await self._mark(admin, offsets)
+                self._watchdog.beat("reaching Kafka")
+            except _Unreachable as error:
+                log.warning("Cannot ask Kafka for offsets, so no window closes for now: %r", error.__cause__)
+            windows = (
+                each.definition.experiment.reward.window_ms for each in self._follower.current.values()
+            )
+            pause = min(windows, default=LONGEST_TICK * 10 * SECOND) / 10 / SECOND
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._follower.revised.wait(), min(max(pause, SHORTEST_TICK), LONGEST_TICK)
+                )
+
+    async def _mark(self, admin: AIOKafkaAdminClient, offsets: AIOKafkaConsumer) -> None:
+        # The clock is noted first: all that was written before it lies within the answers that follow.
+        time = now()
+        try:
+            sources = await partition_counts(admin, self._intake.topics)
+            ends = await offsets.end_offsets(
+                [partition for agent in self._agents for partition in agent.positions]
+            )
+        except (KafkaError, OSError) as error:
+            raise _Unreachable from error
+        if sources.keys() != set(self._intake.topics):
+            raise _Unreachable from KeyError(set(self._intake.topics) - sources.keys())
+        async with self._intake.lock:
+            if not self.serving:
+                return
+            with self._watchdog.during("sending marks"):
+                await self._intake.mark(time, ends, sources)
+            # Intake resumes from these, so it may commit only what every inbox partition has been told.
+            positions = {at: offset for agent in self._agents for at, offset in agent.positions.items()}
+        self._lag = {at: max(ends[at] - offset, 0) for at, offset in positions.items() if at in ends}
+        # A failed commit costs only repeats, which the assigner drops.
+        with suppress(KafkaError, IllegalStateError):
+            await self.app.consumer.commit_offsets(positions)
+
+    def owned(self) -> Owned:
+        """Only a partition's owner exports its gauges, so that sums over workers are right."""
+        if not self.serving:
+            return Owned()
+        return Owned(
+            trials=[
+                t for shard in self._assigner.shards.values() for t in shard.state.assigner.trials.values()
+            ],
+            statuses=[
+                each.status()
+                for shard in self._learner.shards.values()
+                for each in shard.state.learners.values()
+            ],
+            lag=self._lag,
+        )
+
+    async def run(self) -> None:
+        await self.app.start()
+        await self.app.wait_until_stopped()
+        raise self.app.crash_reason or RuntimeError("it stopped")
+
+    async def stop(self) -> None:
+        """Finish what is in flight, then leave the group, so that others take over without a timeout."""
+        await self.app.consumer.leave()
+
+
+class _Unreachable(Exception):
+    pass
+
+
+async def vital(what: str, work: Coroutine[Any, Any, None]) -> None:
+    """Run work that the worker cannot do without. Faust would restart a failed agent on dirty state."""
+    try:
+        await work
+    except (UserError, DamagedState, KafkaError) as error:
+        fail(f"{what.capitalize()} cannot go on: {error}")
+    except Exception as error:
+        fail(f"{what.capitalize()} failed", error)

@@ -1,0 +1,135 @@
+"""Prometheus metrics. Counters rise only after a commit, and start from zero with the process."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from stream_app.arrays import Ints
+from stream_app.definition import Definition
+from stream_app.engine.inbox import Output
+from stream_app.engine.trial import Trial
+from stream_app.events import RejectReason
+from stream_app.status import RewardCounts, Status
+from stream_app.tallies import COUNTS
+
+LATENCY_BOUNDS_MS = (5, 10, 25, 50, 100, 200, 500, 1000, 5000, 30_000)
+
+
+@dataclass
+class Owned:
+    """What this worker's partitions hold now."""
+
+    trials: Sequence[Trial] = ()
+    statuses: Sequence[Status] = ()
+    lag: Mapping[tuple[str, int], int] = field(default_factory=dict)
+
+
+class _Counted:
+    """One experiment's counters, as arrays, so that a batch costs the same however many cells it has."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        groups, arms = definition.shape
+        self.assignments: Ints = np.zeros((groups + 1, arms), np.int64)  # the last row is for no group
+        self.counts = np.zeros(len(COUNTS))
+
+
+class Metrics(Collector):
+    def __init__(self) -> None:
+        self.owned: Callable[[], Owned] = Owned
+        self._experiments: dict[str, _Counted] = {}
+        self._rejected = Counter(dict.fromkeys(get_args(RejectReason), 0))
+        self._latencies = np.zeros(len(LATENCY_BOUNDS_MS) + 1, np.int64)
+        self._latency_sum = 0
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def follow(self, definitions: Mapping[str, Definition]) -> None:
+        """Export counters for these experiments, by id, and for no others."""
+        if definitions.keys() != self._experiments.keys():
+            self._experiments = {
+                key: self._experiments.get(key) or _Counted(d) for key, d in definitions.items()
+            }
+
+    def committed(self, output: Output, time: int) -> None:
+        for trial, _, choices in output.choices:
+            if counted := self._experiments.get(trial.definition.id):
+                np.add.at(counted.assignments, (choices["group"], choices["arm"]), 1)
+        if output.choices:
+            waits = time - np.concatenate([visits["read_at"] for _, visits, _ in output.choices])
+            self._latencies += np.bincount(
+                np.searchsorted(LATENCY_BOUNDS_MS, waits), minlength=len(self._latencies)
+            )
+            self._latency_sum += int(waits.clip(0).sum())
+        for tally in output.tallies:
+            if counted := self._experiments.get(tally.experiment):
+                # An earlier visit can turn a joined reward into a late one, and counters may not fall.
+                counted.counts += np.maximum(tally.counts, 0)
+        self._rejected.update(rejected.reason for rejected in output.rejected)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._counters()
+        yield from _gauges(self.owned())
+        bounds = [*(str(bound / 1000) for bound in LATENCY_BOUNDS_MS), "+Inf"]
+        yield HistogramMetricFamily(
+            "stream_app_assignment_latency_seconds",
+            "From reading a visit to committing its assignment.",
+            buckets=list(zip(bounds, self._latencies.cumsum().tolist(), strict=True)),
+            sum_value=self._latency_sum / 1000,
+        )
+
+    def _counters(self) -> Iterator[Metric]:
+        assignments = _counter("assignments", "Assignments published.", "experiment", "group", "arm")
+        rewards = _counter("rewards", "Rewards, by what became of them.", "experiment", "result")
+        fallbacks = _counter("fallbacks", "Visits with a missing or unknown feature.", "experiment")
+        rejected = _counter("rejected", "Records sent to the rejected topic.", "reason")
+        for counted in self._experiments.values():
+            definition, counts = counted.definition, dict(zip(COUNTS, counted.counts.tolist(), strict=True))
+            for group, row in zip((*definition.groups, ""), counted.assignments.tolist(), strict=True):
+                for arm, count in zip(definition.arms, row, strict=True):
+                    if group or count:
+                        assignments.add_metric([definition.name, group, arm], count)
+            for result in RewardCounts.__struct_fields__:
+                rewards.add_metric([definition.name, result], counts[result])
+            fallbacks.add_metric([definition.name], counts["fallbacks"])
+        for reason, count in self._rejected.items():
+            rejected.add_metric([reason], count)
+        yield from (assignments, rewards, fallbacks, rejected)
+
+
+def _gauges(owned: Owned) -> Iterator[Metric]:
+    windows = _gauge("open_windows", "Visitors whose window is open.", "experiment")
+    allocation = _gauge("allocation_ratio", "An arm's share of new visitors.", "experiment", "group", "arm")
+    lift = _gauge("lift_ratio", "A variant's lift, relative to the control.", "experiment", "arm")
+    risk = _gauge("verdict_risk", "The risk of calling a variant's sign now.", "experiment", "arm")
+    lag = _gauge("consumer_lag_records", "Records written and not yet handled.", "topic", "partition")
+    open_windows: Counter[str] = Counter()
+    for trial in owned.trials:
+        open_windows[trial.definition.name] += trial.ledger.open_windows
+    for name, count in open_windows.items():
+        windows.add_metric([name], count)
+    for status in owned.statuses:
+        for cell in status.cells:
+            allocation.add_metric([status.experiment, cell.group, cell.arm], cell.probability)
+        for arm in status.arms:
+            for gauge, value in ((lift, arm.lift), (risk, arm.risk_now)):
+                if value is not None:
+                    gauge.add_metric([status.experiment, arm.arm], value)
+    for (topic, partition), records in owned.lag.items():
+        lag.add_metric([topic, str(partition)], records)
+    yield from (windows, allocation, lift, risk, lag)
+
+
+def _counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
+    return CounterMetricFamily(f"stream_app_{name}", meaning, labels=labels)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"stream_app_{name}", meaning, labels=labels)
