@@ -14,6 +14,8 @@ from stream_app.errors import require
 # A row per arm and a number per group. A row that is one number holds for every group.
 Grid = tuple[tuple[float, ...] | float, ...]
 
+_LARGEST = 1e15
+
 
 class Drift(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Every mean is multiplied by `factor` from `day` on: at once, or gradually until the day `until`."""
@@ -57,7 +59,7 @@ class World(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             f"shares must add up to 1, not {sum(self.shares):g}",
         )
         means = [mean for row in self.mean_rows for mean in row]
-        require(all(map(math.isfinite, means)), "means must be finite numbers")
+        require(all(abs(mean) < _LARGEST for mean in means), f"means must be finite and below {_LARGEST:g}")
         require(
             self.distribution == "normal" or min(means) > 0,
             "a lognormal amount is positive, so means must be above 0",
@@ -121,7 +123,7 @@ class World(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if (rows := self.sd_rows) is None:
             return
         for mean, deviation in zip(means, (sd for row in rows for sd in row), strict=True):
-            require(0 < deviation < math.inf, "sd must be above 0")
+            require(0 < deviation < _LARGEST, f"sd must be above 0 and below {_LARGEST:g}")
             least = abs(mean) * math.sqrt(1 / self.buyers - 1)
             require(
                 deviation > least,

@@ -63,7 +63,7 @@ def stated_probabilities(log: Log, column: str, arms: Sequence[str]) -> Floats:
     """The column's values, if they can be the probability of the arm that each row was shown."""
     probabilities = log.table.numbers(column, required=True)
     where = f"{log.table.name}, column {column!r}"
-    if len(wrong := probabilities[(probabilities <= 0) | (probabilities > 1)]):
+    if len(wrong := probabilities[(probabilities < 1e-12) | (probabilities > 1)]):
         raise UserError(f"{where}: {wrong[0]:g} is not above 0 and at most 1. Write 25% as 0.25.")
     # Weighted by 1/p, each arm's rows stand for the whole log.
     for number, arm in enumerate(arms):

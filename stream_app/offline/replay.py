@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from stream_app.arrays import Floats, Ints, Rows
+from stream_app.durations import DAY
 from stream_app.engine.engine import Engine
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.engine.grouping import Grouping
@@ -28,6 +29,7 @@ from stream_app.offline.timeless import without_durations
 __all__ = ["Log", "Replay", "read_log", "replay"]
 
 TRACE_POINTS = 200
+LATEST = 231 * 365 * DAY
 
 
 def replay(
@@ -142,9 +144,10 @@ def _times(experiment: Experiment, table: Table, column: str | None) -> Ints | N
         return None
     try:
         times = table.times(name := column or "timestamp")
+        timeless = np.count_nonzero(~((times >= 0) & (times < LATEST)))
         require(
-            not np.isnan(times).any(),
-            f"{table.name}: {np.isnan(times).sum():,} rows have no {name!r}. Fill it in or remove them.",
+            not timeless,
+            f"{table.name}: {timeless:,} rows have no {name!r} from 1970 to 2200. Fill it in or remove them.",
         )
     except UserError:
         if column is not None or _keeps_time(experiment):

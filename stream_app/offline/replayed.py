@@ -1,5 +1,6 @@
 """What a replay found: each pass over the log, and the figures over all of them."""
 
+import math
 from statistics import stdev
 from typing import Any
 
@@ -78,8 +79,12 @@ class Replay(Struct, Summarised, kw_only=True):
         return {name: getattr(self, name) for name in names}
 
     def reward_text(self) -> str:
-        spread = "" if self.sd_reward is None else f" ± {self.sd_reward:.2g}"
-        return "none" if self.mean_reward is None else f"{amount(self.mean_reward)}{spread}"
+        if self.mean_reward is None:
+            return "none"
+        if self.sd_reward is None:
+            return amount(self.mean_reward)
+        decimals = max(0, 2 - math.floor(math.log10(abs(self.mean_reward) or 1)))
+        return f"{self.mean_reward:,.{decimals}f} ± {self.sd_reward:,.{decimals}f}"
 
     def summary(self) -> Summary:
         several = self.runs > 1

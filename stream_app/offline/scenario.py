@@ -1,5 +1,7 @@
 """An experiment made ready to run in its `[world]`: the groups, their shares and the clock."""
 
+import math
+from bisect import bisect
 from dataclasses import dataclass
 from datetime import datetime, time
 from pathlib import Path
@@ -9,15 +11,17 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from msgspec import structs
 
-from stream_app.arrays import Floats, Ints
+from stream_app.arrays import Floats
 from stream_app.definition import EVERYONE, Definition
 from stream_app.durations import DAY, HOUR, SECOND
 from stream_app.errors import UserError, require
 from stream_app.experiment import Experiment
 from stream_app.model import Model
 from stream_app.offline.timeless import without_durations
+from stream_app.seasons import Seasons
 from stream_app.world import World
 
+NEGLIGIBLE = 0.003  # of the visitors so far
 _JULY = 1_720_396_800 * SECOND  # the start of a week in which no country changes its clocks
 
 
@@ -31,7 +35,8 @@ class Scenario:
     deviations: Floats | None
     shares: Floats  # [group]: of the traffic
     gap: float | None  # milliseconds between visitors; None for a world with no clock
-    longest_step: float  # in milliseconds
+    delay: float  # the slowest arm's, in milliseconds; infinite where no reward waits
+    breaks: tuple[int, ...]
     notes: tuple[str, ...]
 
     @property
@@ -43,15 +48,27 @@ class Scenario:
         """What each group counts for in a verdict."""
         return self.shares if (given := self.definition.weights) is None else given
 
+    def longest_step(self, time: float) -> float:
+        """How much time may pass before the learner next hears, which is the date that it gives visitors.
+
+        It must not take one cycle's visitors for the next's. Nor should it take those whose rewards have
+        come for pending, unless they are too few to matter.
+        """
+        elapsed = time - self.definition.started_at
+        longest = max(self.delay / 2, NEGLIGIBLE * elapsed)
+        if not self.breaks:
+            return longest
+        into_cycle = elapsed % self.breaks[-1]
+        return min(longest, self.breaks[bisect(self.breaks, into_cycle)] - into_cycle)
+
     @classmethod
     def of(cls, experiment: Experiment) -> Self:
         world = _checked_world(experiment)
         groups, shares = _groups(experiment, world)
         start = _start(experiment, world)
-        notes, week = [], None
+        notes = []
         if experiment.seasons:
-            week = experiment.seasons.at(_JULY + HOUR * np.arange(7 * 24))
-            shares = np.bincount(week).astype(np.float64)
+            shares = np.bincount(experiment.seasons.at(_JULY + HOUR * np.arange(7 * 24))).astype(np.float64)
             if world.shares:
                 notes.append("The clock decides each visitor's season, so the world's shares are not used.")
         elif len(groups) > 1 and not experiment.groups:
@@ -73,7 +90,8 @@ class Scenario:
             deviations=deviations,
             shares=shares,
             gap=world.visits_per_day and DAY / (world.visits_per_day * experiment.traffic),
-            longest_step=_longest_step(world, week),
+            delay=max(world.delays_ms) or math.inf,
+            breaks=_breaks(experiment.seasons, start) if experiment.seasons else (),
             notes=tuple(notes),
         )
 
@@ -150,12 +168,7 @@ def _start(experiment: Experiment, world: World) -> int:
     return int(datetime.combine(world.start, time(), zone).timestamp()) * SECOND
 
 
-def _longest_step(world: World, week: Ints | None) -> float:
-    """So that the engine looks at least once in each season, and once in the time a slow reward takes.
-
-    Visits and rewards keep their own timestamps however long the step, so an hour is always short enough.
-    """
-    spans = [max(world.delays_ms) or np.inf]
-    if week is not None and len(changes := np.flatnonzero(week != np.roll(week, 1))):
-        spans.append(HOUR * np.diff(changes, append=changes[0] + len(week)).min())
-    return float(max(min(spans), HOUR))
+def _breaks(seasons: Seasons, start: int) -> tuple[int, ...]:
+    """The times into a cycle at which the season changes, then the cycle's end."""
+    hours = seasons.at(np.arange(start, start + seasons.cycle_ms, HOUR))
+    return *(HOUR * (np.flatnonzero(np.diff(hours)) + 1)).tolist(), seasons.cycle_ms

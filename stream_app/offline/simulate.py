@@ -10,7 +10,7 @@ import numpy as np
 from stream_app.durations import DAY
 from stream_app.engine.engine import Engine
 from stream_app.engine.learner import REFRESH
-from stream_app.errors import UserError
+from stream_app.errors import UserError, require
 from stream_app.events import Alert
 from stream_app.experiment import Experiment
 from stream_app.offline.runs import Progress, generator, observed_rates, require_whole, spread
@@ -48,6 +48,11 @@ def simulate(
         scenario = Scenario.of(loaded)
     except UserError as error:
         raise error if loaded is experiment else UserError(f"{experiment}: {error}") from None
+    years = visits * (scenario.gap or 0) / (365 * DAY)
+    require(
+        years < 1000,
+        f"{visits:,} visitors would take {years:,.0f} years. Lower --visits, or raise visits_per_day.",
+    )
     results = spread(partial(_run, scenario, int(visits), seed), runs, workers, progress)
     return Simulation(scenario, int(visits), results)
 
@@ -97,7 +102,6 @@ def _steps(scenario: Scenario, engine: Engine, traffic: Traffic, visits: int) ->
     active mode enrols those of the groups that it wants.
     """
     gap, lifetime = scenario.gap or 0.0, scenario.experiment.reward.lifetime_ms
-    most = min(LARGEST_BATCH, max(1, scenario.longest_step / gap)) if gap else LARGEST_BATCH
     time, step = float(engine.time), 0
 
     def pass_time() -> int:
@@ -106,9 +110,11 @@ def _steps(scenario: Scenario, engine: Engine, traffic: Traffic, visits: int) ->
         engine.learn()
         return step + 1
 
-    while traffic.enrolled < visits and (intake := engine.learner.plan.enrol @ scenario.shares) > 0:
+    while traffic.enrolled < visits and (intake := float(engine.learner.plan.enrol @ scenario.shares)) > 0:
         wanted = max(SMALLEST_BATCH, REFRESH * traffic.enrolled) / intake
-        count = int(min(wanted, most, visits - traffic.enrolled))
+        if gap:
+            wanted = min(wanted, scenario.longest_step(time) / gap)
+        count = min(math.ceil(wanted), LARGEST_BATCH, visits - traffic.enrolled)
         arrivals, profiles = traffic.arrive(count, time, gap)
         traffic.respond(arrivals, engine.assign_rows(arrivals, profiles))
         time += count * gap or lifetime  # with no clock, windows close before the next visitors come

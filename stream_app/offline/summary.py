@@ -72,7 +72,8 @@ def amount(value: float) -> str:
 
 def verdict_shares(verdicts: Sequence[str | None]) -> list[str]:
     """One variant's verdicts over the runs, as cells under `VERDICT_HEADINGS`."""
-    return [f"{verdicts.count(kind) / len(verdicts):.1%}" for kind in ("better", "worse", "not_better", None)]
+    counts = [verdicts.count(kind) for kind in ("better", "worse", "not_better")]
+    return [f"{count / len(verdicts):.1%}" for count in (*counts, len(verdicts) - sum(counts))]
 
 
 def _html_row(tag: str, cells: Sequence[str], sides: Sequence[str]) -> str:

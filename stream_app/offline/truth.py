@@ -55,7 +55,8 @@ class Truth:
         """Whether the alert's claim is false. With Δ a variant's weighted mean less the control's:
 
         `better` claims Δ > 0, `worse` Δ < 0, and `not_better` Δ < margin × the control's mean.
-        `best_in_group` claims that every rival leads by less than margin × the control's mean there.
+        `best_in_group` claims that no rival leads its arm, or any that it calls `tied`, by as much as
+        margin × the control's mean in that group.
         """
         definition, arm = self._scenario.definition, alert.arm or ""
         match alert.kind:
@@ -66,8 +67,9 @@ class Truth:
             case "not_better":
                 slack = self._margin - self._effects[arm]
             case "best_in_group":
-                means, number = self.means[definition.groups.index(alert.group)], definition.arms.index(arm)
-                lead = np.delete(means, number).max() - means[number]
+                means = self.means[definition.groups.index(alert.group)]
+                named = map(definition.arms.index, (arm, *(alert.tied or ())))
+                lead = max(np.delete(means, number).max() - means[number] for number in named)
                 slack = definition.experiment.stopping.margin * abs(means[0]) - lead
             case _:
                 return False

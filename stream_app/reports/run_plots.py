@@ -109,7 +109,7 @@ def stopping_times(results: Mapping[str, Simulation]) -> Figure:
         for box in boxes["boxes"]:
             box.set(facecolor="#dbe7f2", edgecolor=_COLOURS[0])
         shares = {name: result.finished_share for name, result in results.items()}
-        labels = [name if share == 1 else f"{name}\n{share:.0%} finished" for name, share in shares.items()]
+        labels = [_short(name) + f"\n{share:.0%} finished" * (share < 1) for name, share in shares.items()]
         axes.set_yticks(range(1, len(results) + 1), labels, parse_math=False)
         axes.set(xlabel="Days" if in_days else "Visitors", xlim=(0, None), ylim=(len(results) + 0.6, 0.4))
         axes.xaxis.set_major_formatter(_NUMBERS)
@@ -162,7 +162,9 @@ def rates(result: Result) -> Figure:
             places = np.arange(len(groups)) - 0.4 + width * (arm + 0.5)
             axes.bar(places, seen.mean(axis=0).filled(0)[:, arm], 0.92 * width, color=_colour(arm))
             axes.vlines(places, low[:, arm], high[:, arm], color="black", linewidth=1)
-        axes.set_xticks(range(len(groups)), groups, parse_math=False, rotation=45 if len(groups) > 8 else 0)
+        labels = list(map(_short, groups))
+        crowded = len(labels) * max(map(len, labels)) > 8 * figure.get_figwidth()
+        axes.set_xticks(range(len(groups)), labels, parse_math=False, rotation=90 if crowded else 0)
         axes.set(ylabel="Mean reward", xlim=(-0.7, len(groups) - 0.3))
         _legend(axes, axes.containers, arms, "Arm")
     return figure
@@ -204,13 +206,22 @@ def _plot(title: str, width: float = 8, height: float = 4.6) -> Iterator[tuple[F
 
 
 def _legend(axes: Axes, marks: Sequence[Any], names: Collection[str], title: str = "") -> None:
-    legend = axes.legend(
-        marks, ["-"] * len(names), title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-    )
+    place: dict[str, Any] = {
+        "loc": "upper left",
+        "bbox_to_anchor": (1, 1),
+        "ncols": math.ceil(len(names) / 16),
+    }
+    legend = axes.legend(marks, ["-"] * len(names), title=title, frameon=False, **place)
     # Set afterwards, since matplotlib hides a label that starts with an underscore.
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set_text(name)
+        text.set_text(_short(name))
+
+
+def _short(name: str) -> str:
+    """Both ends of a long name, since names often differ only at the last."""
+    return name if len(name) <= 28 else f"{name[:14]}…{name[-13:]}"
 
 
 def _colour(number: int) -> str:
-    return _COLOURS[number % len(_COLOURS)]
+    """The colours come round again in lighter shades."""
+    return _COLOURS[number % len(_COLOURS)] + ("ff", "a8", "68", "38")[number // len(_COLOURS) % 4]

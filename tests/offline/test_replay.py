@@ -11,6 +11,7 @@ from stream_app.offline.replay import read_log
 COLUMNS = {"arm": "arm", "reward": "reward"}
 BY_DEVICE = {"group_by": "device", "groups": ["phone", "desk"]}
 EVEN = {"floor": 1}
+GREEDY = {"floor": 0, "stopping": {"rule": "none"}, "ucb": {"alpha": 0.4}}
 MONDAY = 1_704_067_200_000
 
 
@@ -34,7 +35,9 @@ def confounded(phone, place):
 
 
 def test_a_row_is_used_when_the_policy_picks_its_arm():
-    even, learning = (replay(experiment(**more), log(3000)[0], **COLUMNS) for more in (EVEN, BY_DEVICE))
+    even, learning = (
+        replay(experiment(**more), log(3000)[0], **COLUMNS) for more in (EVEN, BY_DEVICE | GREEDY)
+    )
     assert even.rows == 3000
     assert even.used == pytest.approx(1500, abs=90)
     assert even.mean_reward == pytest.approx(0.3, abs=0.035)
@@ -44,7 +47,7 @@ def test_a_row_is_used_when_the_policy_picks_its_arm():
 
 def test_labels_use_every_row_and_give_regret():
     labels = pd.DataFrame({"best": ["b", "b", "a", "b", "neither"] * 100})
-    result = replay(experiment(), labels, label="best")
+    result = replay(experiment(**GREEDY), labels, label="best")
     assert result.used == 500
     assert 0.5 < result.mean_reward <= 0.62
     assert result.per_run["regret"].to_pylist() == [pytest.approx(400 - 500 * result.mean_reward)]
@@ -115,7 +118,7 @@ def test_probabilities_must_be_those_of_the_arm_shown(change, message):
 
 
 def test_imputing_uses_every_row():
-    result = replay(experiment(**BY_DEVICE), log(1500)[0], **COLUMNS, impute="nearest")
+    result = replay(experiment(**BY_DEVICE, **GREEDY), log(1500)[0], **COLUMNS, impute="nearest")
     assert result.used == 1500
     assert result.mean_reward == pytest.approx(0.49, abs=0.05)
 
@@ -145,16 +148,17 @@ def test_each_run_refits_on_its_own_share_and_plays_the_rest():
     x = rng.random(600)
     frame = pd.DataFrame({"x": x, "best": np.where(x < 0.5, "a", "b")})
     useless = fit(frame.assign(x=rng.random(600)), reward="best=a")
+    test = experiment(**GREEDY)
     options = {"label": "best", "model": useless, "runs": 3, "workers": 1}
     refitted, kept = (
-        replay(experiment(), frame, fit_share=0.3, **options),
-        replay(experiment(), frame, **options),
+        replay(test, frame, fit_share=0.3, **options),
+        replay(test, frame, **options),
     )
     assert (refitted.rows, refitted.used, refitted.runs) == (600, 420, 3)
     assert kept.mean_reward < 0.6 < 0.9 < refitted.mean_reward
     assert refitted.sd_reward == pytest.approx(refitted.per_run.to_pandas()["mean_reward"].std())
     assert refitted.sd_reward > 0
-    assert replay(experiment(), frame, fit_share=0.3, **options).as_dict() == refitted.as_dict()
+    assert replay(test, frame, fit_share=0.3, **options).as_dict() == refitted.as_dict()
 
 
 def test_seasons_come_from_the_time_column():

@@ -6,15 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stream_app import Experiment, UserError, fit, simulate
+from stream_app import Engine, Experiment, UserError, fit, simulate
 from stream_app.durations import DAY, HOUR
 from stream_app.engine.enrolling import CHOICE
 from stream_app.events import Alert
 from stream_app.offline.scenario import Scenario
+from stream_app.offline.simulate import _steps
 from stream_app.offline.traffic import Traffic
 from stream_app.offline.truth import Truth
 
 EVEN = {"floor": 1}
+GREEDY = {"floor": 0, "stopping": {"rule": "none"}, "ucb": {"alpha": 0.4}}
 AMOUNTS = {"reward": {"kind": "amount"}}
 WEEKENDS = {
     "seasons": {"timezone": "Asia/Tokyo", "groups": {"weekend": {"days": ["sat", "sun"]}, "other": {}}}
@@ -38,7 +40,7 @@ def test_a_clear_test_finds_the_truth_and_ends_early():
 
 def test_a_bandit_runs_to_the_last_visit_and_loses_less_than_an_even_split():
     world = {"shares": [0.75, 0.25], "means": [[0.1, 0.5], [0.3, 0.1]]}
-    even, bandit = (simulate(experiment(world, **more), runs=4, visits=10_001) for more in (EVEN, {}))
+    even, bandit = (simulate(experiment(world, **more), runs=4, visits=10_001) for more in (EVEN, GREEDY))
     assert even.mean_visits == bandit.mean_visits == 10_001
     assert even.mean_regret == pytest.approx(10_001 * (0.75 * 0.2 + 0.25 * 0.4) / 2, rel=0.02)
     assert bandit.mean_regret < even.mean_regret / 5
@@ -48,7 +50,7 @@ def test_results_follow_the_seed_and_not_the_workers(tmp_path):
     """From a script with no main guard, which a process that imports it again would run again."""
     script = tmp_path / "script.py"
     script.write_text(
-        "from stream_app import Experiment, simulate\n"
+        "from stream_app import Engine, Experiment, simulate\n"
         "test = Experiment.from_dict({'name': 'test', 'arms': ['a', 'b'], 'world': {'means': [0.1, 0.2]}})\n"
         "print([run.regret for run in simulate(test, runs=4, visits=500, seed=7, workers=2).results])"
     )
@@ -123,6 +125,48 @@ def test_the_clock_picks_the_season_in_local_time():
     assert Scenario.of(test).shares == pytest.approx([2 / 7, 5 / 7])
     assert np.isnan(simulate(test, runs=1, visits=5 * 240).results[0].rates[0]).all()
     assert simulate(test, runs=1, visits=5 * 240 + 20).results[0].rates[0].tolist() == [0, 1]
+
+
+def test_steps_end_with_each_cycle_so_the_learner_finds_the_seasons_true_shares():
+    scenario = Scenario.of(experiment({"means": [0.1, 0.1], "visits_per_day": 700}, **WEEKENDS))
+    truth, rng = Truth(scenario), np.random.default_rng(0)
+    engine = Engine(scenario.experiment, time=scenario.definition.started_at)
+    steps = list(_steps(scenario, engine, Traffic(scenario, truth, rng), 100 * 700))
+    assert engine.learner.evidence.weights() == pytest.approx([2 / 7, 5 / 7], abs=1e-4)
+    assert len(steps) < 800
+
+
+SLIDES = {"shares": [0.4, 0.5, 0.1], "means": [[0.1, 0.4, 0.3], [0.2, 0.5, 0.2], [0.5, 0.1, 0.1]]}
+
+
+@pytest.mark.parametrize(
+    ("mode", "time", "first"),
+    [("active", 1750.04, [0.1029, 0.1654, 0.1552]), ("oblivious", 15646.8, 0.4969)],
+)
+def test_track_and_stop_reports_its_optimum_and_counts_only_the_enrolled(mode, time, first):
+    stopping = {"rule": "glr", "weights": dict.fromkeys("xyz", 1) if mode == "active" else None}
+    settings = {"policy": "track_and_stop", "track_and_stop": {"mode": mode}, "stopping": stopping}
+    result = simulate(experiment(SLIDES | {"visits_per_day": 1000}, **settings), runs=1, visits=1000)
+    assert result.as_dict()["characteristic_time"] == pytest.approx(time, rel=1e-5)
+    assert result.as_dict()["optimal_weights"][0] == pytest.approx(first, abs=1e-4)
+    trace = result.results[0].trace
+    assert result.mean_visits == 1000
+    assert (trace["day"][trace["visits"] < 1000].max() > 1.5) == (mode == "active")
+
+
+def test_the_glr_takes_the_worlds_sd_as_known():
+    test = experiment(
+        {"means": [10, 12], "sd": 4}, **AMOUNTS, policy="track_and_stop", stopping={"rule": "glr"}
+    )
+    result = simulate(test, runs=2)
+    assert result.characteristic_time == pytest.approx(8 * 4**2 / 2**2)
+    assert [run.verdicts for run in result.results] == [{"b": "better"}] * 2
+
+
+def test_a_deadline_ends_a_run_unfinished():
+    world = {"means": [0.1, 0.1], "visits_per_day": 100}
+    result = simulate(experiment(world, policy="split", stopping={"deadline": "3d"}), runs=1)
+    assert (result.mean_visits, result.finished_share, result.wrong_share) == (300, 0, 0)
 
 
 def rewards_of(world, arm, count=200_000, **settings):
