@@ -1,6 +1,7 @@
 """The `stream-app` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -15,7 +16,7 @@ def application() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    panels = {
+    panels: dict[str, list[Callable[..., None]]] = {
         "Try it": [processes.demo, processes.broker],
         "Groups": [model.fit, model.describe, model.encode],
         "Before launch": [offline.simulate, offline.replay],

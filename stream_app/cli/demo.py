@@ -64,7 +64,7 @@ def run_demo(port: int | None, *, then_exit: bool, as_json: bool) -> None:
         screen.print(f"   Events:  stream-app tail assignments --broker {kafka.broker}")
 
         screen.print(
-            f"4. Sending {VISITS_A_STEP / STEP_SECONDS:,.0f} visits a second, and their orders a moment later\n",
+            f"4. Sending {VISITS_A_STEP / STEP_SECONDS:,.0f} visits a second, and their orders soon after\n",
             style="bold",
         )
         with Live(console=screen, auto_refresh=False) as live:
@@ -82,9 +82,8 @@ def _fit(shop: Shop, path: Path, screen: Console) -> None:
     groups = model.encode({name: table.series(name) for name in model.series}, len(table)).groups
     for number, (group, rule) in enumerate(model.rules().items()):
         [(kind, _)] = Counter(kinds[groups == number].tolist()).most_common(1)
-        screen.print(
-            f"   {group}  {model.shares[number]:.0%} of visitors, of whom {model.means[number]:.0%} order: mostly {KINDS[kind].name}"
-        )
+        figures = f"{model.shares[number]:.0%} of visitors, {model.means[number]:.0%} order"
+        screen.print(f"   {group}  {figures}: {KINDS[kind].name}")
         screen.print(f"       {rule}", style="dim")
 
 

@@ -50,7 +50,7 @@ def worker(
         format="%(asctime)s %(levelname)s %(message)s",
         level=os.environ.get("STREAM_APP_LOG", "ERROR").upper(),
     )
-    logging.getLogger("stream_app").setLevel(logging.INFO)
+    logging.getLogger("stream_app.worker").setLevel(logging.INFO)
     run(serve(cluster(broker, prefix), options), uvloop.new_event_loop)
 
 

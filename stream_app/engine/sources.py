@@ -29,7 +29,8 @@ class Sources(Struct):
                 losses.append(
                     Loss(f"{reading.topic} partition {reading.partition} {problem}", reading.has_rewards)
                 )
-                source.offset = reading.start
+                if reading.end < source.offset:
+                    source.offset = reading.end
             seen.append(source.offset)
             if reading.end > source.offset:
                 source.offset, source.heard_at = reading.end, packet.read_at
@@ -47,8 +48,9 @@ class Sources(Struct):
 
 
 def _gap(source: Source, reading: Reading) -> str | None:
+    """Worded alike by every inbox partition, so that the learner can tell that it is one loss."""
     if reading.since > source.offset:
-        return f"lost offsets {source.offset} to {reading.since - 1} to retention before they were read"
+        return f"lost unread records below offset {reading.since} to retention"
     if reading.mark > source.heard_at and reading.end < source.offset:
-        return f"now ends at offset {reading.end}, not {source.offset}: it was recreated or truncated"
+        return f"fell back to offset {reading.end}: it was recreated or truncated"
     return None

@@ -25,7 +25,7 @@ def events_of(
         f"{table.name} has no column 'experiment'. Add one, or give --experiment.",
     )
     # A file that has no time zone, or writes 12,50, is read here once and for all.
-    parsed = {}
+    parsed: dict[str, list[Any]] = {}
     if table.has("timestamp"):
         parsed["timestamp"] = [
             None if math.isnan(time) else int(time) for time in table.times("timestamp").tolist()

@@ -24,9 +24,7 @@ def render(status: Status) -> RenderableType:
         Text.assemble(
             (status.experiment, "bold"), f" is {status.state}, as of {moment:%Y-%m-%d %H:%M:%S} UTC"
         ),
-        Text(
-            f"{status.visitors:,} visitors, {status.closed:,} windows closed. Rewards: {rewards or 'none yet'}."
-        ),
+        Text(f"{status.visitors:,} visitors, {status.closed:,} closed. Rewards: {rewards or 'none yet'}."),
     ]
     if status.closed:
         lines.append(Text(f"Reward gained over an even split: about {status.gained:+,.0f}."))

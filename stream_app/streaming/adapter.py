@@ -104,7 +104,7 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
 
 class Consumer(driver.Consumer):  # type: ignore[misc]
-    """Fetches a partition only once it has been sought in this generation, and never on Faust's own offsets."""
+    """Fetches a partition only once it has been sought in this generation, never by Faust's offsets."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

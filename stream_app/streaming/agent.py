@@ -103,10 +103,10 @@ class TransactionalAgent(Agent, Generic[S]):
     async def _handle(self, partition: TopicPartition, fetch: Fetch) -> None:
         shard, loss = self.shards[partition.partition], None
         place = f"{partition.topic} partition {partition.partition}"
-        if fetch.start < shard.position:
+        if min(fetch.start, fetch.end) < shard.position:
             raise DamagedState(f"{place} ends before offset {shard.position}: it was deleted or truncated")
         if fetch.since > shard.position:
-            loss = f"{place} lost offsets {shard.position} to {fetch.since - 1} to retention before they were read"
+            loss = f"{place} lost unread records below offset {fetch.since} to retention"
         shard.position = fetch.end
         if fetch.records or loss:
             await self.step(shard, [record.value for record in fetch.records], loss)

@@ -12,7 +12,7 @@ from stream_app.streaming.cluster import Message
 from stream_app.streaming.follower import Follower
 from stream_app.tallies import Tally
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("stream_app.worker")
 
 # Tallies add up, so the learner can rest and take many at once. It keeps to a small share of the
 # worker's time, however many experiments there are.

@@ -24,7 +24,7 @@ LONGEST_WAIT = 2 * MINUTE  # for windows to close
 
 
 class _Rewards:
-    """Gives a visitor the reward of an unused row with the same group and arm, or their own if it is known."""
+    """Gives a visitor the reward of an unused row with the same group and arm, or their own if known."""
 
     def __init__(self, rewards: Floats, groups: Ints, seed: int) -> None:
         self._rewards, self._groups = rewards, groups
@@ -39,7 +39,7 @@ class _Rewards:
         return float(self._rewards[row, arm] if self._complete else self._pools[self._groups[row]][arm].pop())
 
     def batches(self) -> Iterator[list[int]]:
-        """Rows to send as visits: never more than could all be given the same arm, or some would earn a false 0."""
+        """Rows to send: never more than could all be given one arm, or some would earn a false 0."""
         row = sent = 0
         while row < len(self._groups):
             room = {group: min(map(len, pools)) for group, pools in self._pools.items()}

@@ -15,7 +15,8 @@ from typing import Self
 from stream_app.errors import UserError, require
 
 KAFKA_VERSION = "4.4.0"
-JARS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"  # without slf4j it logs nothing
+# Without slf4j-simple the broker logs nothing.
+JARS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
 OLDEST_JAVA = 17
 START_SECONDS = 120
 WITHOUT = "`stream-app replay` and `simulate` need neither Java nor Kafka."
@@ -120,8 +121,8 @@ def find_java() -> str:
                 return java
             found = f"{java} is version {version[1]}"
     raise UserError(
-        f"Kafka needs Java {OLDEST_JAVA} or newer, and {found}. Install it (`apt install default-jre-headless`, "
-        f"`brew install openjdk`) and put it on PATH or in JAVA_HOME. {WITHOUT}"
+        f"Kafka needs Java {OLDEST_JAVA} or newer, and {found}. Install it (`brew install openjdk`, "
+        f"`apt install default-jre-headless`) and put it on PATH or in JAVA_HOME. {WITHOUT}"
     )
 
 
@@ -133,8 +134,8 @@ def classpath() -> str:
         return os.pathsep.join(map(str, jgo.build(JARS).all_jars))
     except (OSError, RuntimeError, ValueError) as error:
         raise UserError(
-            f"could not download Apache Kafka {KAFKA_VERSION} from Maven Central: {error}. Check the network or "
-            f"HTTPS_PROXY, or install Kafka yourself and pass --broker to the other commands. {WITHOUT}"
+            f"could not download Apache Kafka {KAFKA_VERSION} from Maven Central: {error}. Check the "
+            f"network or HTTPS_PROXY, or install Kafka yourself and pass --broker. {WITHOUT}"
         ) from None
 
 

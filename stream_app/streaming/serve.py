@@ -23,7 +23,7 @@ from stream_app.streaming.worker import Worker, vital
 from stream_app.web.metrics import Metrics
 from stream_app.web.server import Probes, listening
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("stream_app.worker")
 
 STOP_SECONDS = 20
 

@@ -13,7 +13,7 @@ from faust.types import TP
 from stream_app.streaming.adapter import App, Passthrough
 from stream_app.streaming.cluster import Message, send
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("stream_app.worker")
 
 BARRIER = b"barrier"
 
@@ -39,7 +39,7 @@ class Claim:
 
 
 class StateTable(faust.Table):  # type: ignore[misc]
-    """The engine keeps its state in arrays, so the table holds bytes only from recovery until they are loaded."""
+    """The engine keeps its state in arrays, so the table holds recovered bytes only until they are loaded."""
 
     def __init__(self, app: App, stage: str) -> None:
         changelog = app.topic(app.cluster.topic(f"{stage}-changelog"), schema=Passthrough(), acks=False)

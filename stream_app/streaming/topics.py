@@ -62,7 +62,7 @@ async def require_topic(cluster: Cluster, name: str) -> int:
         counts = await partition_counts(admin)
     require(
         cluster.topic(name) in counts,
-        f"{cluster.broker} has no topic {cluster.topic(name)}. Run `stream-app apply` first, or check --prefix.",
+        f"{cluster.broker} has no topic {cluster.topic(name)}. Run `stream-app apply`, or check --prefix.",
     )
     return counts[cluster.topic(name)]
 
@@ -76,15 +76,15 @@ async def ensure_topics(cluster: Cluster, partitions: int | None = None) -> int:
         fixed = counts[cluster.topic(INBOX.name)]
         require(
             partitions in (None, fixed),
-            f"the prefix {cluster.prefix!r} was first used with {fixed} partitions, and visitors are stored by "
-            "partition. Leave out --partitions, or use a new --prefix.",
+            f"the prefix {cluster.prefix!r} was first used with {fixed} partitions, and visitors are "
+            "stored by partition. Leave out --partitions, or use a new --prefix.",
         )
         counts = await _create(admin, cluster, TOPICS, fixed, counts)
         for topic in TOPICS:
             name, needed = cluster.topic(topic.name), fixed if topic.shared else 1
             require(
                 counts[name] == needed or not topic.internal,
-                f"{name} has {counts[name]} partitions and must have {needed}, like the state stored with it. "
+                f"{name} has {counts[name]} partitions and must have {needed}, to match the stored state. "
                 "Partition counts of internal topics cannot change: use a new --prefix.",
             )
         await _check_compaction(admin, [cluster.topic(t.name) for t in TOPICS if t.retention_days is None])

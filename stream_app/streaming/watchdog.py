@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("stream_app.worker")
 
 EXIT_FAILED = 70
 

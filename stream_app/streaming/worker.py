@@ -25,7 +25,7 @@ from stream_app.streaming.topics import partition_counts
 from stream_app.streaming.watchdog import Watchdog, fail
 from stream_app.web.metrics import Metrics, Owned
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("stream_app.worker")
 
 SHORTEST_TICK, LONGEST_TICK = 0.1, 5.0
 
@@ -107,7 +107,7 @@ class Worker:
         # Any plan that an earlier owner used is committed, so from the log's end we never step back.
         await self._follower.catch_up(plans=True)
         assigned = sorted(TopicPartition(*partition) for partition in self.app.consumer.assignment())
-        offsets = {}
+        offsets: dict[TopicPartition, int] = {}
         for agent in self._agents:
             agent.positions = await agent.open(
                 [partition for partition in assigned if partition.topic in agent.topics]
@@ -121,7 +121,9 @@ class Worker:
     async def tick(self, admin: AIOKafkaAdminClient, offsets: AIOKafkaConsumer) -> None:
         """Send marks: ten times in the shortest window, and at once when an experiment changes."""
         while True:
-            self._follower.revised.clear()
+            if self._follower.revised.is_set():
+                self._follower.revised.clear()
+                await self._tell_learner()
             try:
                 await self._mark(admin, offsets)
                 self._watchdog.beat("reaching Kafka")
@@ -135,6 +137,12 @@ class Worker:
                 await asyncio.wait_for(
                     self._follower.revised.wait(), min(max(pause, SHORTEST_TICK), LONGEST_TICK)
                 )
+
+    async def _tell_learner(self) -> None:
+        """A deleted experiment sends no tally that would wake the learner to erase it."""
+        async with self._learner.lock:
+            for shard in self._learner.shards.values() if self.serving else ():
+                await self._learner.step(shard, [], None)
 
     async def _mark(self, admin: AIOKafkaAdminClient, offsets: AIOKafkaConsumer) -> None:
         # The clock is noted first: all that was written before it lies within the answers that follow.

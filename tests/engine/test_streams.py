@@ -128,7 +128,7 @@ def test_rewards_lost_to_retention_raise_one_alert_and_make_no_zeros():
     p.reward("later")
     p.run(after=DAY)
     assert [alert.kind for alert in p.alerts] == ["data_lost"]
-    assert "offsets 0 to 19" in p.alerts[0].message
+    assert "below offset 20" in p.alerts[0].message
     assert (p.earned(), p.status().void, p.status().closed) == ([1], 20, 1)
 
 

@@ -1,4 +1,4 @@
-"""The adapter leans on private parts of Faust and aiokafka. If one changes, read it again before upgrading."""
+"""The adapter leans on private parts of Faust and aiokafka. If one changes, read it before upgrading."""
 
 import inspect
 
