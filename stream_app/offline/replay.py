@@ -161,11 +161,13 @@ def _notes(experiment: Experiment, log: Log, *, labelled: bool, imputed: bool) -
     if strangers := int(np.count_nonzero(log.arms == NO_ARM)):
         fate = "no arm earns anything on them" if labelled else "their rewards are not used"
         notes.append(f"{strangers:,} rows name none of the experiment's arms, so {fate}.")
-    if experiment.group_by:
-        outside = int(np.count_nonzero(log.profiles(Grouping(experiment)).groups == NO_GROUP))
-        problem = f"{outside:,} rows have a {experiment.group_by!r} that is not among the experiment's groups"
-        require(outside < len(log), f"{log.table.name}: all {problem}. Correct the column, or groups.")
-        notes += [f"{problem}, so they are not enrolled."] if outside else []
+    if (column := experiment.group_by) and len(outside := _outside_groups(experiment, log)):
+        [example] = log.table.take(outside[:1]).categories(column)
+        problem = (
+            f"{len(outside):,} rows have a {column!r} that is not among the groups, like {example or ''!r}"
+        )
+        require(len(outside) < len(log), f"{log.table.name}: all {problem}. Correct the column, or groups.")
+        notes.append(f"{problem}, so they are not enrolled.")
     if log.probabilities is not None:
         least = log.probabilities[log.arms != NO_ARM].min()
         notes.append(
@@ -177,6 +179,10 @@ def _notes(experiment: Experiment, log: Log, *, labelled: bool, imputed: bool) -
     if imputed:
         notes.append("Imputing uses some rewards more than once, so verdicts are riskier than they state.")
     return notes
+
+
+def _outside_groups(experiment: Experiment, log: Log) -> Ints:
+    return np.flatnonzero(log.profiles(Grouping(experiment)).groups == NO_GROUP)
 
 
 @dataclass(frozen=True)
