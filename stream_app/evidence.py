@@ -8,6 +8,7 @@ from stream_app.definition import Definition
 from stream_app.tallies import CLOSED, DELAY_BUCKETS, LIVE, Tally, add, no_moments
 
 WHOLE, CURRENT, NEXT = range(3)  # the cycles of seasons that visitors are counted in
+NOW, CYCLE_END = range(2)
 
 
 class Evidence:
@@ -19,13 +20,13 @@ class Evidence:
         self._lifetime = experiment.reward.lifetime_ms
         self._weights = definition.weights
         self._cycle = experiment.seasons.cycle_ms if experiment.seasons else 0
-        self._clock = np.zeros((), [("now", "<i8"), ("cycle_end", "<i8")])
+        self._clock = np.zeros(2, np.int64)
         self._cycles = np.zeros((3, groups))
         self._delays = np.zeros((arms, DELAY_BUCKETS))
         self._intakes, self._times = np.zeros((delays.INTAKES, groups, arms)), np.zeros(delays.INTAKES)
 
     def add(self, tally: Tally) -> None:
-        self._clock["now"] = now = max(int(self._clock["now"]), tally.time)
+        self._clock[NOW] = now = max(int(self._clock[NOW]), tally.time)
         add(self.live, tally.live)
         for part in tally.closed:
             add(self.closed, part.sums)
@@ -34,19 +35,19 @@ class Evidence:
         if tally.moments is not None:
             self.moments += tally.moments
         if self._cycle and (offered := tally.live["offered"].sum(axis=1)).any():
-            self._clock["cycle_end"] = end = int(self._clock["cycle_end"]) or tally.time + self._cycle
+            self._clock[CYCLE_END] = end = int(self._clock[CYCLE_END]) or tally.time + self._cycle
             self._cycles[CURRENT if tally.time < end else NEXT] += offered
 
     def advance(self, watermark: int) -> None:
         """Every partition has tallied its visitors up to this time."""
-        while self._cycle and 0 < self._clock["cycle_end"] <= watermark:
+        while self._cycle and 0 < self._clock[CYCLE_END] <= watermark:
             whole, current, following = self._cycles
             self._cycles[:] = whole + current, following, np.zeros_like(whole)
-            self._clock["cycle_end"] += self._cycle
+            self._clock[CYCLE_END] += self._cycle
 
     def exposure(self) -> Floats:
         """Each cell's visitors, a pending one counting by the share of its reward that would show by now."""
-        now = int(self._clock["now"])
+        now = int(self._clock[NOW])
         return delays.exposure(self.live, self._intakes, self._times, self._delays, now, self._lifetime)
 
     def traffic(self) -> Floats:

@@ -18,6 +18,7 @@ from stream_app.stopping.sequence import ConfidenceSequence
 from stream_app.stopping.verdicts import Estimate, Leader, announce, announce_leader
 
 LOSSES_REMEMBERED = 1000
+PROMISING = 0.3  # of the way to a verdict: about one standard error
 
 
 class Standing(Struct):
@@ -39,17 +40,28 @@ class Judge:
         self.follow(definition)
 
     def follow(self, definition: Definition) -> None:
+        """Take up a revision, or a standing and a rule's state that have been restored."""
         self.definition, self._stopping = definition, definition.experiment.stopping
-        self._present = np.array([arm not in definition.dropped for arm in definition.arms])
+        self.present = np.array([arm not in definition.dropped for arm in definition.arms])
+        self._review()
+        self._read_estimates()
 
-    def estimates(self) -> dict[str, Estimate]:
-        """Each variant's."""
-        rows = self.rule.estimates.tolist()
-        return dict(zip(self.definition.arms[1:], map(Estimate._make, rows[1:]), strict=True))
+    def _review(self) -> None:
+        arms, verdicts, dropped = self.definition.arms, self.standing.verdicts, self.definition.dropped
+        self._waiting = [arm for arm in arms[1:] if arm not in verdicts and arm not in dropped]
+        self._signed = sum(verdict in ("better", "worse") for verdict in verdicts.values())
+        self.undecided = np.array([bool(self._waiting), *(arm in self._waiting for arm in arms[1:])])
 
-    def undecided(self) -> list[str]:
-        verdicts, dropped = self.standing.verdicts, self.definition.dropped
-        return [arm for arm in self.definition.arms[1:] if arm not in verdicts and arm not in dropped]
+    def _read_estimates(self) -> None:
+        rows = self.rule.estimates.tolist()[1:]
+        self.estimates = dict(zip(self.definition.arms[1:], map(Estimate._make, rows), strict=True))
+
+    def promising(self) -> bool:
+        """Whether a first `better` is in sight."""
+        if "better" in self.standing.verdicts.values():
+            return False
+        waiting = map(self.estimates.__getitem__, self._waiting)
+        return any(estimate.effect > PROMISING * estimate.radius for estimate in waiting)
 
     def alerts(
         self, evidence: Evidence, losses: Sequence[str], *, visitors: int, time: int, watermark: int
@@ -80,8 +92,8 @@ class Judge:
         ]
 
     def _update(self, evidence: Evidence) -> None:
-        signed = sum(verdict in ("better", "worse") for verdict in self.standing.verdicts.values())
-        self.rule.update(evidence, signed)
+        self.rule.update(evidence, self._signed)
+        self._read_estimates()
 
     def _losses(self, losses: Sequence[str]) -> Iterator[Finding]:
         for loss in losses:
@@ -91,13 +103,14 @@ class Judge:
                 yield "data_lost", subject, {"message": f"{loss}. {consequence}"}
 
     def _verdicts(self) -> Iterator[Finding]:
-        estimates = self.estimates()
-        verdicts = {arm: estimates[arm].verdict(self._stopping.margin) for arm in self.undecided()}
+        estimates = self.estimates
+        verdicts = {arm: estimates[arm].verdict(self._stopping.margin) for arm in self._waiting}
         if not self.rule.joint or all(verdicts.values()):
             yield from (self._decide(arm, v, estimates[arm]) for arm, v in verdicts.items() if v)
 
     def _decide(self, arm: str, verdict: Verdict, estimate: Estimate) -> Finding:
         self.standing.verdicts[arm], self.standing.risks[arm] = verdict, estimate.risk
+        self._review()
         message = announce(
             verdict, estimate, arm=arm, control=self.definition.arms[0], margin=self._stopping.margin
         )
@@ -109,12 +122,12 @@ class Judge:
         )
 
     def _ending(self, age: int) -> Iterator[Finding]:
-        standing, undecided = self.standing, self.undecided()
+        standing, undecided = self.standing, self._waiting
         if standing.finished or (undecided and age < self._stopping.deadline_ms):
             return
         standing.finished = True
         for arm in undecided:
-            yield self._decide(arm, "inconclusive", self.estimates()[arm])
+            yield self._decide(arm, "inconclusive", self.estimates[arm])
         if not undecided:
             verdicts = ", ".join(f"{arm} is {v.replace('_', ' ')}" for arm, v in standing.verdicts.items())
             message = f"Every variant has a verdict: {verdicts}. {self.rule.assumption}"
@@ -125,7 +138,7 @@ class Judge:
         arms, groups = self.definition.arms, self.definition.groups
         if len(groups) == 1 or not isinstance(self.rule, ConfidenceSequence):
             return
-        found = map(Leader._make, self.rule.leaders(self._present).tolist())
+        found = map(Leader._make, self.rule.leaders(self.present).tolist())
         for number, its_leaders in groupby(found, attrgetter("group")):
             group, leaders = groups[number], list(its_leaders)
             if len(self.standing.best.get(group, ())) >= min(len(leaders), 2):

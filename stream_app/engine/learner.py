@@ -112,13 +112,10 @@ class Learner:
         self._queue.publish(progress.plan)
 
     def _outlook(self, visitors: Floats) -> Outlook:
-        definition, waiting = self.definition, self._judge.undecided()
-        variants = definition.arms[1:]
-        undecided = [arm in waiting for arm in variants]
-        served = [arm not in definition.dropped for arm in variants] if self._policy.bandit else undecided
-        return Outlook(
-            self.plan.version + 1, np.array([True, *served]), np.array([bool(waiting), *undecided]), visitors
-        )
+        judge = self._judge
+        open_arms = judge.present if self._policy.bandit else judge.undecided.copy()
+        open_arms[0] = True
+        return Outlook(self.plan.version + 1, open_arms, judge.undecided, judge.promising(), visitors)
 
     def status(self) -> Status:
         progress = self._progress
@@ -152,6 +149,7 @@ class Learner:
                 records, f"{self.definition.id}/group/{group}", dict[str, np.ndarray]
             ).items():
                 arrays[name][number : number + 1] = rows
+        self._judge.follow(self.definition)
 
     def erase(self, store: Store) -> None:
         self._queue.erase(store)

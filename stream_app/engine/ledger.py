@@ -45,6 +45,7 @@ class Ledger:
         self._windows = MutableLog(f"{definition.id}/windows", enrolling.WINDOW)
         terms = np.dtype([("terms", contexts.TERM, (grouping.context_terms or 1,))])
         self._contexts = Log(f"{definition.id}/contexts", terms)  # row for row with the windows, or empty
+        self._no_contexts = self._contexts.rows()["terms"]
         self._by_key = Index(self._visitors, "key")
         self.start_tally()
 
@@ -115,7 +116,7 @@ class Ledger:
             self._books(watermark), sums, size - first % size, void_before, self._terms
         )
         self._windows.expire(count)
-        if len(self._contexts):
+        if self._width and len(self._contexts):
             self._contexts.expire(count)
         self.closed.append(Slice(plan, sums))
         self.changed = True
@@ -125,7 +126,7 @@ class Ledger:
         return joining.Books(
             self._visitors.rows(),
             self._windows.rows(),
-            self._contexts.rows()["terms"],
+            self._contexts.rows()["terms"] if self._width else self._no_contexts,
             self._waiting.log.rows(),
             self.live,
             self.counts,

@@ -13,7 +13,7 @@ from stream_app.tallies import COUNTS, Plan
 
 
 def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, as_of: int) -> Status:
-    definition, standing, estimates = judge.definition, judge.standing, judge.estimates()
+    definition, standing, estimates = judge.definition, judge.standing, judge.estimates
     count = dict(zip(COUNTS, map(int, counts), strict=True))
     known = {arm: estimate for arm, estimate in estimates.items() if math.isfinite(estimate.effect)}
     risks = {arm: min(estimate.risk, standing.risks.get(arm, 1.0)) for arm, estimate in estimates.items()}

@@ -8,10 +8,11 @@ from stream_app.arrays import Floats, Ints
 from stream_app.evidence import Evidence
 from stream_app.kernels import kernel
 from stream_app.policies.dealing import deal
-from stream_app.policies.policy import Outlook, Policy, overall
+from stream_app.policies.policy import Outlook, Policy
+from stream_app.policies.pooling import overall
 from stream_app.tallies import BY_REWARD, PLAIN, Linear, Plan
 
-DEFAULT_ALPHA = 1.5  # in standard deviations of the reward
+DEFAULT_ALPHA = 1.25  # in standard deviations of the reward
 
 
 class Linucb(Policy):
@@ -33,7 +34,7 @@ class Linucb(Policy):
             rewards = live["reward"] * counts / np.maximum(exposure, 1.0)
             means, alphas = (rewards + centre) / (counts + 1), np.full(len(live), float(alpha))
             shares = deal(means, counts + 1, alphas, outlook.visitors, outlook.open_arms)
-            return self._with_floor(shares, evidence, outlook)
+            return self._with_floor(shares, evidence, outlook, reserve=self.experiment.linucb.alpha is None)
 
         width = moments.shape[1]
         inverses = np.linalg.inv(moments[:, :, :width] + np.eye(width))

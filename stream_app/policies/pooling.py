@@ -10,12 +10,12 @@ import numpy as np
 
 from stream_app.arrays import Floats, Rows
 from stream_app.kernels import kernel
-from stream_app.policies.policy import overall
 from stream_app.stopping.history import PRIOR_VISITORS, scale_of
 
 ARM_VARIANCE = 0.1  # of an arm's lift before any data: as vague as ten conversions
 CELL_VARIANCE, CELL_VARIANCE_WEIGHT = 0.01, 2.0  # τ² before any data, and how many cells that guess is worth
 UNPOOLED_VARIANCE = 1.0
+TRIAL_VISITORS = 3
 ROUNDS = 6
 
 
@@ -35,10 +35,28 @@ def beliefs(live: Rows, exposure: Floats, binary: bool, pooled: bool) -> tuple[F
         weight = precision / (1 + own * precision) if shares_lifts else 0.0
         others = weights[arm] - weight + 1 / ARM_VARIANCE
         prior, prior_precision = (sums[arm] - weight * lift) / others, 1 / (own + 1 / others)
+        # A cell may be an exception, which nobody would ever learn if the prior kept it from being tried.
+        # So the prior counts in full only once a few dozen visitors could have contradicted it.
+        per_visitor = scales[group] ** 2 / variances[group]
+        prior_precision = min(
+            prior_precision, per_visitor * (1 + (exposure[group, arm] / TRIAL_VISITORS) ** 2)
+        )
         posterior = (prior * prior_precision + lift * precision) / (prior_precision + precision)
         means[group, arm] = bases[group] + scales[group] * (shifts[group] + posterior)
-        worth[group, arm] = exposure[group, arm] + prior_precision * variances[group] / scales[group] ** 2
+        worth[group, arm] = exposure[group, arm] + prior_precision / per_visitor
     return means, worth, variances
+
+
+@kernel
+def overall(live: Rows) -> tuple[float, float, float]:
+    """The visitors, and the mean and variance of their rewards so far. The variance is 0 if all are equal."""
+    n = total = squares = 0.0
+    for cell in live.ravel():
+        n, total, squares = n + cell["visitors"], total + cell["reward"], squares + cell["reward_squared"]
+    if not n:
+        return 0.0, 0.0, 0.0
+    variance = squares / n - (total / n) ** 2
+    return n, total / n, variance if variance > 1e-10 * squares / n else 0.0
 
 
 @kernel
@@ -83,16 +101,15 @@ def _fit(lifts: Floats, precisions: Floats) -> tuple[float, Floats, Floats, Floa
     groups, arms = lifts.shape
     shifts, sums, weights = np.zeros(groups), np.zeros(arms), np.zeros(arms)
     effects, cells, rows = np.zeros(arms), np.empty((groups, arms)), np.empty(groups)
-    own = ARM_VARIANCE
+    own: float = ARM_VARIANCE
     for turn in range(ROUNDS):
         sums.fill(0.0)
         weights.fill(0.0)
         for group in range(groups):
             total, rows[group] = 0.0, 1e-9
             for arm in range(arms):
-                cells[group, arm] = weight = float(
-                    precisions[group, arm] / (1 + own * precisions[group, arm])
-                )
+                weight = precisions[group, arm] / (1 + own * precisions[group, arm])
+                cells[group, arm] = weight
                 total, rows[group] = total + weight * (lifts[group, arm] - effects[arm]), rows[group] + weight
             shifts[group] = total / rows[group]
             for arm in range(arms):
@@ -104,7 +121,7 @@ def _fit(lifts: Floats, precisions: Floats) -> tuple[float, Floats, Floats, Floa
             effects[arm] = sums[arm] / (weights[arm] + 1 / ARM_VARIANCE)
         squares, determined = CELL_VARIANCE_WEIGHT * CELL_VARIANCE, CELL_VARIANCE_WEIGHT
         for group, arm in np.ndindex(groups, arms):
-            weight = cells[group, arm]
+            weight = float(cells[group, arm])
             squares += (own * weight * (lifts[group, arm] - shifts[group] - effects[arm])) ** 2
             free = (1 - weight / rows[group]) * (1 - weight / (weights[arm] + 1 / ARM_VARIANCE))
             determined += own * weight * free

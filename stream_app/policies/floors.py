@@ -1,0 +1,59 @@
+"""The least traffic that each arm keeps, so that a policy cannot starve the verdicts."""
+
+import math
+
+import numpy as np
+
+from stream_app.arrays import Bools, Floats, Rows
+from stream_app.kernels import kernel
+from stream_app.policies.pooling import overall
+from stream_app.stopping.history import scale_of
+
+VARIANT_RESERVE, CONTROL_RESERVE = 1.5, 2.0
+HASTY_RESERVE = 6.0  # the control's while a first winner is in sight, since every verdict waits on it
+LEAST_DIVISOR = 10.0  # times the open arms: no reserve starts above 60% of an even share
+MOST_COST = 0.04  # of the reward's scale: what one arm's reserve may be estimated to lose per visitor
+
+
+@kernel
+def floored(
+    shares: Floats, live: Rows, binary: bool, floor: float, open_arms: Bools, reserved: Bools, promising: bool
+) -> Floats:
+    """Spread `floor` evenly over the open arms, and the rest of each group by `shares`.
+
+    A bandit gives a losing arm too few visitors for any verdict. So an arm that one waits for keeps at
+    least reserve/√I, where I = n × scale²/variance is the information so far: for a rare conversion, the
+    number of them. That adds regret only as √n, and an arm that is far behind needs, and gets, less.
+    """
+    n, mean, variance = overall(live)
+    scale = scale_of(mean, variance, 1.0, binary)
+    information = n * scale * scale / variance if variance else 0.0
+    choices = np.count_nonzero(open_arms)
+    divisor = max(math.sqrt(information), LEAST_DIVISOR * choices)
+    floors, probabilities = np.empty(len(open_arms)), np.empty(shares.shape)
+    for arm in range(len(floors)):
+        reserve = VARIANT_RESERVE if arm else HASTY_RESERVE if promising else CONTROL_RESERVE
+        share = reserve / divisor if reserved[arm] else 0.0
+        loss = _loss(shares, live, arm)
+        if loss * share > MOST_COST * scale * n:
+            share = MOST_COST * scale * n / loss
+        floors[arm] = max(floor / choices, share) if open_arms[arm] else 0.0
+    free = max(1 - floors.sum(), 0.0)
+    for group, arm in np.ndindex(shares.shape):
+        probabilities[group, arm] = floors[arm] + free * shares[group, arm]
+    return probabilities
+
+
+@kernel
+def _loss(shares: Floats, live: Rows, arm: int) -> float:
+    """The reward that the visitors so far would lose, if given this arm in place of `shares`."""
+    loss = 0.0
+    for group, cells in enumerate(live):
+        visitors = gap = 0.0
+        for other, cell in enumerate(cells):
+            visitors += cell["visitors"]
+            if cell["visitors"] and cells[arm]["visitors"]:
+                own = cells[arm]["reward"] / cells[arm]["visitors"]
+                gap += shares[group, other] * (cell["reward"] / cell["visitors"] - own)
+        loss += visitors * gap
+    return loss
