@@ -32,8 +32,9 @@ def lifted(*lifts: float, rates: tuple[float, ...] = (0.2, 0.3), **world: Any) -
 WORLDS: dict[str, Settings] = {
     "1 variant": lifted(0),
     "4 variants": lifted(0, 0, 0.05, 0.05),
-    # The clear losers hand their risk on to the others, which tests Holm's step-down with a margin.
     "8 variants": lifted(0, 0, 0.05, 0.05, -0.3, -0.4, -0.5, -0.6),
+    # The clear winners hand their risk on to the others, which tests Holm's step-down with a margin.
+    "8 with 4 winners": lifted(0, 0, 0.05, 0.05, 0.5, 0.5, 0.5, 0.5, rates=(0.4, 0.5)),
     "base-rate step": lifted(0, 0.05, visits_per_day=6000, drift=[{"day": 2, "factor": 1.5}]),
     "unequal delays": lifted(0, rates=(0.05, 0.1), visits_per_day=4000, delays=["1m", "20h"]),
     "skewed revenue": lifted(0, 0.05, rates=(5, 8), sd=40, buyers=0.1, distribution="lognormal")

@@ -101,7 +101,7 @@ def _fit(lifts: Floats, precisions: Floats) -> tuple[float, Floats, Floats, Floa
     groups, arms = lifts.shape
     shifts, sums, weights = np.zeros(groups), np.zeros(arms), np.zeros(arms)
     effects, cells, rows = np.zeros(arms), np.empty((groups, arms)), np.empty(groups)
-    own: float = ARM_VARIANCE
+    own = ARM_VARIANCE
     for turn in range(ROUNDS):
         sums.fill(0.0)
         weights.fill(0.0)
@@ -120,10 +120,11 @@ def _fit(lifts: Floats, precisions: Floats) -> tuple[float, Floats, Floats, Floa
         for arm in range(arms):
             effects[arm] = sums[arm] / (weights[arm] + 1 / ARM_VARIANCE)
         squares, determined = CELL_VARIANCE_WEIGHT * CELL_VARIANCE, CELL_VARIANCE_WEIGHT
-        for group, arm in np.ndindex(groups, arms):
-            weight = float(cells[group, arm])
-            squares += (own * weight * (lifts[group, arm] - shifts[group] - effects[arm])) ** 2
-            free = (1 - weight / rows[group]) * (1 - weight / (weights[arm] + 1 / ARM_VARIANCE))
-            determined += own * weight * free
+        for group in range(groups):
+            for arm in range(arms):
+                weight = cells[group, arm]
+                squares += (own * weight * (lifts[group, arm] - shifts[group] - effects[arm])) ** 2
+                free = (1 - weight / rows[group]) * (1 - weight / (weights[arm] + 1 / ARM_VARIANCE))
+                determined += own * weight * free
         own = squares / determined
     return own, shifts, sums, weights

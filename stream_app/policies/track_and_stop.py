@@ -9,7 +9,7 @@ from stream_app.definition import Definition
 from stream_app.evidence import Evidence
 from stream_app.kernels import kernel
 from stream_app.policies.policy import Outlook, Policy
-from stream_app.policies.pooling import group_moments
+from stream_app.policies.pooling import group_moments, overall
 from stream_app.policies.shares import fast_shares
 from stream_app.stopping.history import PRIOR_VISITORS
 from stream_app.tallies import Plan
@@ -55,7 +55,11 @@ class TrackAndStop(Policy):
         """w* as [group, open arm]."""
         live, exposure, mode = evidence.live, evidence.exposure(), self.experiment.track_and_stop.mode
         variances = self._variances
-        if self._binary:
+        counts = exposure
+        if not overall(live)[2]:
+            # Until rewards differ, estimates differ only through their counts, and would chase themselves.
+            means, counts = np.full(live.shape, 0.5), np.ones(live.shape)
+        elif self._binary:
             means = (live["reward"] + 0.5) / (np.maximum(exposure, live["reward"]) + 1)
         else:
             base, spread = (column[:, None] for column in group_moments(live, exposure, False))
@@ -70,7 +74,7 @@ class TrackAndStop(Policy):
             traffic,
             mode,
             variances=None if variances is None else variances[:, arms],
-            counts=exposure[:, arms],
+            counts=counts[:, arms],
         )
 
     def _tracked(self, shares: Floats, counts: Floats, outlook: Outlook) -> Floats:
