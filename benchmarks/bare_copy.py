@@ -7,7 +7,7 @@ import time
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from stream_app.streaming.cluster import BATCH_BYTES, send
+from stream_app.streaming.cluster import BATCH_BYTES
 
 
 async def copy(broker, target, count, sources):
@@ -18,7 +18,13 @@ async def copy(broker, target, count, sources):
         while count > 0:
             sent = []
             for partition, records in (await consumer.getmany(timeout_ms=1000)).items():
-                sent += await send(producer, target, partition.partition, [(r.key, r.value) for r in records])
+                batch = producer.create_batch()
+                for record in records:
+                    if batch.append(timestamp=None, key=record.key, value=record.value) is None:
+                        sent.append(await producer.send_batch(batch, target, partition=partition.partition))
+                        batch = producer.create_batch()
+                        batch.append(timestamp=None, key=record.key, value=record.value)
+                sent.append(await producer.send_batch(batch, target, partition=partition.partition))
                 count -= len(records)
             await asyncio.gather(*sent)
         print(time.process_time() - started)

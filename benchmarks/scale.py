@@ -14,6 +14,7 @@ from tests.kafka import Deployment, eventually
 
 SESSION_SECONDS = 10
 MB = 1e6
+LEDGER_BYTES = f"{VISITOR.itemsize} for a row, and 6 to 10 for its index"
 
 
 def start(deployment):
@@ -55,9 +56,7 @@ def growth(deployment, options):
     worker, producer, sent = start(deployment).wait_until_ready(), deployment.producer(), 0
     empty = resident(worker)
     print(f"An empty worker holds {empty / MB:.0f} MB. Above that:")
-    print(
-        f"{'visitors':>12}{'CPU µs each':>13}{'bytes each':>12}{'assigning after SIGKILL':>25}{'bytes each then':>17}"
-    )
+    print("    visitors  CPU µs each  bytes each  assigning after SIGKILL  bytes each then")
     for visitors in (1_000_000, 2_000_000, 5_000_000, 10_000_000):
         before, served = cpu(worker), total(worker, "assignments_total")
         send(producer, deployment, range(sent, visitors))
@@ -93,7 +92,7 @@ def failover(deployment, options):
         wait_for(survivor, served + 1000)
         seconds = time.monotonic() - killed
         print(
-            f"With 1,000,000 visitors and a {SESSION_SECONDS} s session timeout, the survivor served all after {seconds:.1f} s"
+            f"Session timeout {SESSION_SECONDS} s: the survivor served every partition after {seconds:.1f} s"
         )
 
 
@@ -103,9 +102,7 @@ def backlog(deployment, options):
     for visits in (1_000_000, 5_000_000):
         send(deployment.producer(), deployment, (number % 1000 for number in range(visits)))
         with start(deployment) as worker:
-            print(
-                f"A backlog of {visits:,} visits was worked off in at most {wait_for(worker, visits) / MB:.0f} MB"
-            )
+            print(f"A backlog of {visits:,} visits took at most {wait_for(worker, visits) / MB:.0f} MB")
             time.sleep(6)  # until intake has committed its offsets
 
 
@@ -121,13 +118,11 @@ def soak(deployment, options):
             samples.append((200 * step, resident(worker)))
             windows = total(worker, "open_windows")
             print(
-                f"minute {step // 600:3}: {200 * step:10,} visitors, {windows:7,.0f} open, {samples[-1][1] / MB:4.0f} MB",
+                f"{step // 600:3} min {200 * step:10,} visitors {windows:7,.0f} open {samples[-1][1] / MB:4.0f} MB",
                 flush=True,
             )
     (few, first), (many, last) = samples[0], samples[-1]
-    print(
-        f"Memory grew by {(last - first) / (many - few):.1f} bytes a visitor; a ledger row is {VISITOR.itemsize} and its index 7 to 10."
-    )
+    print(f"Grew by {(last - first) / (many - few):.1f} bytes a visitor; the ledger takes {LEDGER_BYTES}.")
 
 
 def main():

@@ -14,6 +14,7 @@ import msgpack
 import numpy as np
 import psutil
 import pyarrow as pa
+from confluent_kafka.admin import OffsetSpec
 
 from stream_app import fit
 from stream_app.streaming.local_broker import LocalBroker
@@ -52,6 +53,11 @@ def total(worker, metric):
     return sum(
         map(float, re.findall(rf"^stream_app_{metric}\b.* (\S+)$", worker.get("/metrics")[1], re.MULTILINE))
     )
+
+
+def written(deployment, topic):
+    ends = deployment.admin.list_offsets(dict.fromkeys(deployment.partitions(topic), OffsetSpec.latest()))
+    return sum(end.result().offset for end in ends.values())
 
 
 @contextmanager
@@ -102,8 +108,9 @@ def measure(deployment, model, visits, *, encode=json.dumps, rewarded=False, hot
                     write("rewards", visitor, encode({**common, "reward_id": number}))
                     rewards += 1
         started, before = time.monotonic(), sum(process.cpu_times()[:2])
-        while total(worker, "assignments_total") < end:
-            time.sleep(0.25 if experiments == 1 else 1)
+        # Offsets first, since a scrape costs the worker time. They count transaction markers too.
+        while written(deployment, "assignments") < end or total(worker, "assignments_total") < end:
+            time.sleep(0.1)
         seconds = time.monotonic() - started
         if rewarded:
             eventually(lambda: time.sleep(0.4) or not total(worker, "open_windows"))

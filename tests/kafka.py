@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import subprocess
 import sys
 import time
@@ -16,6 +17,8 @@ from stream_app.streaming.cluster import Cluster
 from stream_app.streaming.local_worker import LocalWorker
 
 PATIENCE = 120
+
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs every retry
 
 
 def eventually(probe, patience=PATIENCE):

@@ -1,16 +1,13 @@
 """Commands that make, show and apply a model."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, cast
 
 import msgspec
 import typer
 
-from stream_app.cli.output import AsJson, console, print_json
+from stream_app.cli.output import AsJson, console, print_json, progress_bar
 from stream_app.errors import UserError
 
 Data = Annotated[
@@ -19,7 +16,6 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
 
-_QUIET_SECONDS = 3.0
 _LINES_AT_ONCE = 65_536
 
 
@@ -63,7 +59,7 @@ def fit(
         raise UserError(f"Cannot write {output}: there is no folder {output.parent}. Create it first.")
     if output.exists() and file.exists() and output.samefile(file):
         raise UserError(f"-o {output} would overwrite the data. Choose another name, such as groups.model.")
-    with _progress() as progress:
+    with progress_bar() as progress:
         progress(f"Reading {file}", 0.0)
         model = fit(
             file,
@@ -144,27 +140,3 @@ def encode(model: ModelFile, file: Data, as_json: AsJson = False) -> None:
             "where the tree asks for one, and took the larger branch.",
             soft_wrap=True,
         )
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str, float], None]]:
-    """A bar on a terminal. In a log, a line every few seconds, so that a quick fit prints nothing."""
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    screen = console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=screen, transient=True)
-    task = bar.add_task("")
-    spoke = time.monotonic()
-
-    def log(step: str, done: float) -> None:
-        nonlocal spoke
-        if time.monotonic() - spoke >= _QUIET_SECONDS:
-            screen.print(f"{step}: {done:.0%}" if done else step)
-            spoke = time.monotonic()
-
-    if screen.is_terminal:
-        with bar:
-            yield lambda step, done: bar.update(task, description=step, completed=99 * done)
-    else:
-        yield log

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 import typer
 
 from stream_app.cli.kafka import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Prefix, cluster
-from stream_app.cli.model import Data, _progress
-from stream_app.cli.output import AsJson, console, print_json
+from stream_app.cli.model import Data
+from stream_app.cli.output import AsJson, console, print_json, progress_bar
 from stream_app.errors import require
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def simulate(
     from stream_app.offline.simulate import simulate
 
     _check_outputs(plot, trace, inputs=[experiment])
-    with _progress() as progress:
+    with progress_bar() as progress:
         progress("Simulating", 0.0)
         result = simulate(
             experiment,
@@ -96,7 +96,7 @@ def replay(
             require(not value, f"--{option} works only in memory. Drop it, or drop --live.")
         result = _replay_live(cluster(broker, prefix), experiment, file, columns, seed)
     else:
-        with _progress() as progress:
+        with progress_bar() as progress:
             progress(f"Reading {file}", 0.0)
             result = replay(
                 experiment,

@@ -18,6 +18,9 @@ from stream_app.errors import require
 def worker(
     port: Annotated[int, typer.Option(min=1, max=65535, help="For HTTP.")] = 6066,
     host: Annotated[str, typer.Option(help="Any but loopback needs STREAM_APP_API_TOKEN.")] = "127.0.0.1",
+    sources: Annotated[
+        Path | None, typer.Option(metavar="S", help="A sources file: also read these topics of raw events.")
+    ] = None,
     format: Annotated[Literal["json", "msgpack"], typer.Option(help="Of the events it publishes.")] = "json",
     session_timeout: Annotated[
         str, typer.Option(metavar="D", help="Silence after which others take over.")
@@ -42,6 +45,7 @@ def worker(
         port=port,
         token=os.environ.get("STREAM_APP_API_TOKEN"),
         format=format,
+        sources=sources,
         session_timeout=milliseconds(session_timeout) / SECOND,
         stall_timeout=milliseconds(stall_timeout) / SECOND,
         partitions=partitions,

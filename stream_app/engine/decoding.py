@@ -1,12 +1,19 @@
-"""From a record's bytes to checked values, or to the reason why not."""
+"""From records' bytes to checked columns. A record that fails keeps its place, and `refused` says why.
 
-from collections.abc import Callable
+Each step first asks, in one pass of compiled code, whether a whole column is plainly in order, and
+goes value by value only if it is not.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
 
 from stream_app import limits
+from stream_app.arrays import Ints
 from stream_app.events import RejectReason, Timestamp
 
 T = TypeVar("T")
@@ -15,6 +22,7 @@ T = TypeVar("T")
 PLACEHOLDERS = frozenset({"", "undefined", "null", "none", "nil", "nan", "(null)", "[object object]"})
 EARLIEST, LATEST = 10**11, 10**14  # as milliseconds, the years 1973 and 5138
 LARGEST_VALUE = 1e15
+UNDECODABLE = (ValueError, OverflowError, RecursionError, msgspec.DecodeError)
 
 
 class Refused(ValueError):
@@ -23,31 +31,65 @@ class Refused(ValueError):
         self.reason = reason
 
 
-def decoder(kind: type[T], *, strict: bool = True) -> Callable[[bytes | None], T]:
-    """Decodes JSON or MessagePack, which the first byte tells apart, and raises only `Refused`."""
-    from_json = msgspec.json.Decoder(kind, strict=strict).decode
-    from_msgpack = msgspec.msgpack.Decoder(kind, strict=strict).decode
-    by_first_byte = [from_msgpack if 0x80 <= byte <= 0xDF else from_json for byte in range(256)]
+Refusals = dict[int, Refused]  # by position; a record's first fault is the one reported
 
-    def decode(payload: bytes | None) -> T:
+
+def each(rule: Callable[[Any], T], values: Sequence[Any], refused: Refusals, *, instead: T) -> list[T]:
+    results = []
+    for position, value in enumerate(values):
+        try:
+            results.append(rule(value))
+        except Refused as why:
+            refused.setdefault(position, why.with_traceback(None))
+            results.append(instead)
+    return results
+
+
+def is_messagepack(payload: bytes) -> bool:
+    return bool(payload) and 0x80 <= payload[0] <= 0xDF
+
+
+class Decoder(Generic[T]):
+    """Reads JSON and MessagePack. `blank` stands in for a record that is neither."""
+
+    def __init__(self, blank: T, *, strict: bool = True) -> None:
+        self._blank = blank
+        self._formats = [
+            codec.Decoder(type(blank), strict=strict).decode for codec in (msgspec.json, msgspec.msgpack)
+        ]
+
+    def all(self, payloads: Sequence[bytes], refused: Refusals) -> list[T]:
+        if payloads and max(map(len, payloads)) <= limits.EVENT_BYTES:
+            with suppress(*UNDECODABLE):
+                return list(map(self._formats[is_messagepack(payloads[0])], payloads))
+        return each(self.one, payloads, refused, instead=self._blank)
+
+    def one(self, payload: bytes) -> T:
         if not payload:
             raise Refused("empty", "the record has no value")
         if len(payload) > limits.EVENT_BYTES:
             raise Refused("too_large", f"{len(payload):,} bytes; the limit is {limits.EVENT_BYTES:,}")
         try:
-            return by_first_byte[payload[0]](payload)
+            event: T = self._formats[is_messagepack(payload)](payload)
+            return event
         except msgspec.ValidationError as error:
-            raise Refused("invalid", str(error)) from None
+            why = Refused("invalid", str(error))
         except RecursionError:
-            raise Refused("malformed", "lists or objects are nested too deeply") from None
-        except (ValueError, OverflowError, msgspec.DecodeError) as error:
-            raise Refused("malformed", f"neither JSON nor MessagePack: {error}") from None
+            why = Refused("malformed", "lists or objects are nested too deeply")
+        except UNDECODABLE as error:
+            why = Refused("malformed", f"neither JSON nor MessagePack: {error}")
+        raise why
 
-    return decode
+
+def visitors(given: Sequence[str | int], refused: Refusals) -> list[str]:
+    ids = list(map(str, given))
+    short = max(map(len, ids), default=0) <= limits.VISITOR_ID_LENGTH
+    if short and PLACEHOLDERS.isdisjoint(map(str.lower, map(str.strip, ids))):
+        return ids
+    return each(_visitor, ids, refused, instead="")
 
 
-def visitor(given: str | int) -> str:
-    text = str(given)
+def _visitor(text: str) -> str:
     if len(text) > limits.VISITOR_ID_LENGTH:
         raise Refused("too_large", f"visitor_id is longer than {limits.VISITOR_ID_LENGTH} characters")
     if text.strip().lower() in PLACEHOLDERS:
@@ -55,11 +97,17 @@ def visitor(given: str | int) -> str:
     return text
 
 
-def moment(given: Timestamp, *, default: int, read_at: int) -> int:
+def moments(given: Sequence[Timestamp], read_at: int, refused: Refusals) -> Ints:
     """Epoch milliseconds, never later than `read_at`: nothing that has been read lies in the future."""
-    if given is None:
-        given = default if default >= EARLIEST else read_at
-    elif isinstance(given, datetime):
+    with suppress(TypeError, ValueError, OverflowError):
+        times = np.fromiter(given, np.int64, len(given))
+        if times.min() >= EARLIEST and times.max() < LATEST:
+            return times.clip(max=read_at)
+    return np.array(each(_moment, given, refused, instead=0), np.int64).clip(max=read_at)
+
+
+def _moment(given: float | datetime) -> int:
+    if isinstance(given, datetime):
         if given.tzinfo is None:
             raise Refused(
                 "bad_timestamp", f"timestamp {given.isoformat()} has no zone; end it with Z or +01:00"
@@ -67,7 +115,7 @@ def moment(given: Timestamp, *, default: int, read_at: int) -> int:
         given = round(given.timestamp() * 1000)
     if not EARLIEST <= given < LATEST:
         raise Refused("bad_timestamp", f"timestamp {given} {_wrong_unit(given)}; send epoch milliseconds")
-    return int(given) if given < read_at else read_at
+    return int(given)
 
 
 def _wrong_unit(number: float) -> str:

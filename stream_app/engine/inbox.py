@@ -10,16 +10,17 @@ from stream_app import wire
 from stream_app.arrays import Ints, Rows
 from stream_app.engine import publishing
 from stream_app.engine.assigner import Assigner
-from stream_app.engine.decoding import Refused, decoder
+from stream_app.engine.decoding import Decoder, Refused
 from stream_app.engine.packet import ARRIVED_REWARD, ARRIVED_VISIT, Packet, Reading, Refusal
 from stream_app.engine.reading import FeatureReader
 from stream_app.engine.rows import name_hash, take_rows
 from stream_app.engine.sources import Sources
 from stream_app.engine.store import Records, Store, take
 from stream_app.engine.trial import Current, Trial
-from stream_app.events import Assignment, Outcome, Rejected, Reward, VisitHeader
+from stream_app.events import Assignment, Outcome, Rejected, VisitHeader
 from stream_app.tallies import Tally
 
+VISITS_AT_ONCE = 768  # few enough that their decoded features stay in the processor's cache
 OUTCOMES_AT_ONCE = 50_000  # bounds memory and transactions when a backlog of windows falls due together
 
 
@@ -130,7 +131,7 @@ class Inbox:
     def _visits(self, arrived: Rows, payloads: list[bytes], output: Output, refusals: list[Refusal]) -> None:
         for name, positions in _by_experiment(arrived["event"]["experiment"]):
             if (trial := self._by_name.get(name)) is None:
-                refusals += _unknown(VisitHeader, arrived, payloads, positions)
+                refusals += _unknown(arrived, payloads, positions)
                 continue
             definition = trial.definition
             read = self._readers[definition.id].read([payloads[position] for position in positions.tolist()])
@@ -150,7 +151,7 @@ class Inbox:
         known = np.ones(len(arrived), bool)
         for name, positions in _by_experiment(arrived["event"]["experiment"]):
             if name and name not in self._by_name:
-                refusals += _unknown(Reward, arrived, payloads, positions)
+                refusals += _unknown(arrived, payloads, positions)
                 known[positions] = False
         self.assigner.reward(take_rows(arrived["event"], np.flatnonzero(known)))
 
@@ -173,19 +174,14 @@ def _by_experiment(names: Ints) -> Iterator[tuple[int, Ints]]:
     order = np.argsort(names, kind="stable")
     ordered = names[order]
     cuts = (np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()
-    return ((int(ordered[start]), order[start:end]) for start, end in pairwise([0, *cuts, len(order)]))
+    for first, end in pairwise([0, *cuts, len(order)]):
+        for start in range(first, end, VISITS_AT_ONCE):
+            yield int(ordered[first]), order[start : min(start + VISITS_AT_ONCE, end)]
 
 
-def _unknown(
-    kind: type[VisitHeader | Reward], arrived: Rows, payloads: list[bytes], positions: Ints
-) -> list[Refusal]:
-    try:
-        why = Refused(
-            "unknown_experiment",
-            f"no experiment {decoder(kind)(payloads[positions[0]]).experiment!r} has been applied",
-        )
-    except Refused as error:
-        why = error
+def _unknown(arrived: Rows, payloads: list[bytes], positions: Ints) -> list[Refusal]:
+    [event] = Decoder(VisitHeader(experiment="", visitor_id="")).all([payloads[positions[0]]], {})
+    why = Refused("unknown_experiment", f"no experiment {event.experiment!r} has been applied")
     return [_refusal(arrived, payloads, position, why) for position in positions.tolist()]
 
 

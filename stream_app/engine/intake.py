@@ -1,12 +1,17 @@
 """Intake: checks source records and routes them by visitor. It keeps no state and knows no experiments."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from msgspec import structs
 
 from stream_app import limits
-from stream_app.engine.decoding import Refused, amount, decoder, moment, visitor
-from stream_app.engine.packet import REWARD_BYTES, VISIT_BYTES, Packet, Reading, Refusal
-from stream_app.engine.rows import name_hash, reward_identity, visitor_key
+from stream_app.arrays import Rows
+from stream_app.engine.decoding import EARLIEST, Decoder, Refusals, amount, each, moments, visitors
+from stream_app.engine.packet import ARRIVED_REWARD, ARRIVED_VISIT, Packet, Reading, Refusal
+from stream_app.engine.rows import name_hashes, reward_identity, take_rows, visitor_keys
 from stream_app.events import Reward, VisitHeader
 
 # With these, a packet stays under Kafka's default limit even if every record goes to one partition,
@@ -29,102 +34,97 @@ class Fetched(NamedTuple):
     records: Sequence[Record]
 
 
-class _Outbox:
-    def __init__(self) -> None:
-        self.visits: list[bytes] = []
-        self.visit_payloads: list[bytes] = []
-        self.rewards: list[bytes] = []
-        self.reward_payloads: list[bytes] = []
-        self.refusals: list[Refusal] = []
-
-
-class _NameHashes(dict[str | None, int]):
-    def __missing__(self, name: str | None) -> int:
-        self[name] = name_hash(name)
-        return self[name]
+class _Piece(NamedTuple):
+    reading: Reading
+    records: Sequence[Record]
+    payloads: list[bytes]
 
 
 class Intake:
     def __init__(self, partitions: int) -> None:
         self.partitions = partitions
-        self._decode_visit = decoder(VisitHeader)
-        self._decode_reward = decoder(Reward)
+        self._visits = Decoder(VisitHeader(experiment="", visitor_id=""))
+        self._rewards = Decoder(Reward(visitor_id=""))
 
     def route(self, fetched: Sequence[Fetched], read_at: int) -> Iterator[tuple[int, Packet]]:
         """Packets with their inbox partitions, to be delivered in this order."""
-        for pieces in _rounds(fetched):
-            outboxes = [_Outbox() for _ in range(self.partitions)]
-            experiments = _NameHashes()
-            for number, (reading, records) in enumerate(pieces):
-                self._sort(records, reading, number, read_at, outboxes, experiments)
-            for partition, outbox in enumerate(outboxes):
-                if outbox.visits or outbox.rewards or outbox.refusals:
-                    yield (
-                        partition,
-                        Packet(
-                            read_at=read_at,
-                            readings=[piece.reading for piece in pieces],
-                            experiments=[name for name in experiments.values() if name],
-                            visits=b"".join(outbox.visits),
-                            visit_payloads=outbox.visit_payloads,
-                            rewards=b"".join(outbox.rewards),
-                            reward_payloads=outbox.reward_payloads,
-                            refusals=outbox.refusals,
-                        ),
-                    )
+        for has_rewards in (False, True):
+            for pieces in _rounds([one for one in fetched if one.reading.has_rewards == has_rewards]):
+                yield from self._packets(pieces, has_rewards, read_at)
 
-    def _sort(
-        self,
-        records: Sequence[Record],
-        reading: Reading,
-        number: int,
-        read_at: int,
-        outboxes: list[_Outbox],
-        experiments: _NameHashes,
-    ) -> None:
-        decode = self._decode_reward if reading.has_rewards else self._decode_visit
-        for record in records:
-            payload = record.value or b""
-            try:
-                event = decode(payload)
-                visitor_id = visitor(event.visitor_id)
-                timestamp = moment(event.timestamp, default=record.timestamp, read_at=read_at)
-                key, experiment = visitor_key(visitor_id), experiments[event.experiment]
-                # The producer's key and partition are not trusted, since clients hash keys differently.
-                outbox = outboxes[(key[14] << 8 | key[15]) % self.partitions]
-                if isinstance(event, VisitHeader):
-                    outbox.visits.append(
-                        VISIT_BYTES.pack(key, experiment, timestamp, read_at, number, record.offset)
-                    )
-                    outbox.visit_payloads.append(payload)
+    def _packets(self, pieces: list[_Piece], has_rewards: bool, read_at: int) -> Iterator[tuple[int, Packet]]:
+        records = list(chain.from_iterable(piece.records for piece in pieces))
+        payloads = list(chain.from_iterable(piece.payloads for piece in pieces))
+        refused: Refusals = {}
+        arrived = np.empty(len(records), ARRIVED_REWARD if has_rewards else ARRIVED_VISIT)
+        arrived["reading"] = np.repeat(range(len(pieces)), [len(piece.records) for piece in pieces])
+        arrived["offset"] = [record.offset for record in records]
+        events = (self._rewards if has_rewards else self._visits).all(payloads, refused)
+        experiments = _fill(arrived["event"], events, records, read_at, refused)
+
+        # The producer's key and partition are not trusted, since clients hash keys differently.
+        destinations = arrived["event"]["check"] % self.partitions
+        refusals: list[list[Refusal]] = [[] for _ in range(self.partitions)]
+        for position, why in sorted(refused.items()):
+            _, reading, offset = arrived[position].item()
+            refusals[offset % self.partitions].append(
+                Refusal(reading, offset, why.reason, str(why), payloads[position])
+            )
+            destinations[position] = -1
+        readings = [piece.reading for piece in pieces]
+        for partition in range(self.partitions):
+            positions = np.flatnonzero(destinations == partition)
+            if len(positions) or refusals[partition]:
+                packet = Packet(
+                    read_at=read_at, readings=readings, experiments=experiments, refusals=refusals[partition]
+                )
+                share = take_rows(arrived, positions).tobytes(), [payloads[n] for n in positions.tolist()]
+                if has_rewards:
+                    packet.rewards, packet.reward_payloads = share
                 else:
-                    identity = reward_identity(visitor_id, event.reward_id, event.experiment, event.event)
-                    details = name_hash(event.event), identity, amount(event.value), number, record.offset
-                    outbox.rewards.append(REWARD_BYTES.pack(key, experiment, timestamp, read_at, *details))
-                    outbox.reward_payloads.append(payload)
-            except Refused as refused:
-                refusal = Refusal(number, record.offset, refused.reason, str(refused), payload)
-                outboxes[record.offset % self.partitions].refusals.append(refusal)
+                    packet.visits, packet.visit_payloads = share
+                yield partition, packet
 
 
-def _rounds(fetched: Sequence[Fetched]) -> Iterator[list[Fetched]]:
+def _fill(
+    rows: Rows, events: Sequence[Any], records: Sequence[Record], read_at: int, refused: Refusals
+) -> list[int]:
+    """Fill VISIT or REWARD rows from decoded events. Returns the hashes of the experiments named."""
+    ids = visitors([event.visitor_id for event in events], refused)
+    rows["key"], rows["check"] = visitor_keys(ids)
+    rows["experiment"], experiments = name_hashes([event.experiment for event in events])
+    times = [event.timestamp for event in events]
+    if None in times:
+        written = (time if (time := record.timestamp) >= EARLIEST else read_at for record in records)
+        times = [default if time is None else time for time, default in zip(times, written, strict=True)]
+    rows["timestamp"], rows["read_at"] = moments(times, read_at, refused), read_at
+    if isinstance(events[0], Reward):
+        rows["event"], _ = name_hashes([reward.event for reward in events])
+        rows["value"] = each(amount, [reward.value for reward in events], refused, instead=0.0)
+        rows["identity"] = [
+            reward_identity(str(r.visitor_id), r.reward_id, r.experiment, r.event) for r in events
+        ]
+    return experiments
+
+
+def _rounds(fetched: Sequence[Fetched]) -> Iterator[list[_Piece]]:
     """Cut fetches, which decompression can make any size, into rounds that each fit one record."""
-    pieces: list[Fetched] = []
-    size = count = 0
+    pieces: list[_Piece] = []
+    room, places = ROUND_BYTES, ROUND_RECORDS
     for reading, records in fetched:
+        payloads = [record.value or b"" for record in records]
+        # Of a record that is too large, only the first bytes travel on.
+        before = np.fromiter(chain([0], map(len, payloads)), np.int64).clip(max=limits.EVENT_BYTES).cumsum()
         first, start = 0, reading.start
-        for position, record in enumerate(records):
-            length = len(record.value or b"")
-            if length > limits.EVENT_BYTES:
-                length = limits.EVENT_BYTES  # only its first bytes travel on
-            size += length
-            count += 1
-            if size > ROUND_BYTES or count > ROUND_RECORDS:
-                yield [*pieces, Fetched(_part(reading, start, record.offset), records[first:position])]
-                pieces, size, count, first, start = [], length, 1, position, record.offset
-        pieces.append(Fetched(_part(reading, start, reading.end), records[first:]))
-    yield pieces
-
-
-def _part(reading: Reading, start: int, end: int) -> Reading:
-    return Reading(reading.topic, reading.partition, reading.has_rewards, reading.since, start, end)
+        while first < len(records):
+            last = min(int(before.searchsorted(before[first] + room, "right")) - 1, first + places)
+            end = records[last].offset if last < len(records) else reading.end
+            if last > first:
+                part = structs.replace(reading, start=start, end=end)
+                pieces.append(_Piece(part, records[first:last], payloads[first:last]))
+                room, places, start = room - (before[last] - before[first]), places - (last - first), end
+            if (first := last) < len(records):
+                yield pieces
+                pieces, room, places = [], ROUND_BYTES, ROUND_RECORDS
+    if pieces:
+        yield pieces

@@ -1,7 +1,5 @@
 """What intake sends to an inbox partition."""
 
-import struct
-
 import numpy as np
 from msgspec import Struct
 
@@ -11,8 +9,6 @@ from stream_app.events import RejectReason
 # An event with the place it came from: the number of a `Reading` in its packet, and its offset there.
 ARRIVED_VISIT = np.dtype([("event", VISIT), ("reading", "<i4"), ("offset", "<i8")])
 ARRIVED_REWARD = np.dtype([("event", REWARD), ("reading", "<i4"), ("offset", "<i8")])
-VISIT_BYTES = struct.Struct("<16s3qiq")
-REWARD_BYTES = struct.Struct("<16s5qdiq")
 
 PAYLOAD_SHOWN = 1000  # bytes of a rejected record that are kept
 DETAIL_SHOWN = 200

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_app.engine.decoding import Refused, decoder
+from stream_app.engine.decoding import Decoder, Refusals
 from stream_app.model.features import Column, Feature, Kind, Series, category
 
 
 class Read(NamedTuple):
-    """`visitor_ids` and `columns` leave out the visits in `refused`, which is keyed by position."""
+    """`visitor_ids` and `columns` leave out the visits in `refused`."""
 
     visitor_ids: list[str]
     columns: dict[str, Column]
-    refused: dict[int, Refused]
+    refused: Refusals
 
 
 class FeatureReader:
@@ -28,20 +28,16 @@ class FeatureReader:
             rename={field: feature.name for field, feature in self._fields.items()},
             gc=False,
         )
-        visit = msgspec.defstruct(
-            "Visit", [("visitor_id", str | int), ("features", values | None, None)], gc=False
-        )
-        self._decode = decoder(visit, strict=False)  # so that "12.5" is a number
+        fields = [("visitor_id", str | int), ("features", values | None, None)]
+        visit: Any = msgspec.defstruct("Visit", fields, gc=False)  # type: ignore[arg-type]
+        self._decoder = Decoder(visit(""), strict=False)  # so that "12.5" is a number
         self._absent = values()
 
     def read(self, payloads: Sequence[bytes]) -> Read:
-        visits: list[Any] = []
-        refused = {}
-        for position, payload in enumerate(payloads):
-            try:
-                visits.append(self._decode(payload))
-            except Refused as error:
-                refused[position] = error
+        refused: Refusals = {}
+        visits = self._decoder.all(payloads, refused)
+        if refused:
+            visits = [visit for position, visit in enumerate(visits) if position not in refused]
         features = [visit.features or self._absent for visit in visits]
         columns = {
             feature.name: _column(feature.kind, list(map(attrgetter(field), features)))

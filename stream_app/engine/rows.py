@@ -1,5 +1,7 @@
 """The columnar forms of a visit and a reward, and the hashes that stand for names in them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
@@ -17,12 +19,26 @@ REWARD = np.dtype([*VISIT.descr, ("event", "<i8"), ("identity", "<i8"), ("value"
 
 
 def visitor_key(visitor_id: str) -> bytes:
-    return xxh3_128_digest(visitor_id.encode())
+    return visitor_keys([visitor_id]).tobytes()
+
+
+def visitor_keys(visitor_ids: Sequence[str]) -> Ints:
+    """Two rows: `key` and `check`."""
+    digests = b"".join(map(xxh3_128_digest, map(str.encode, visitor_ids)))
+    return np.frombuffer(digests, "<i8").reshape(-1, 2).T
 
 
 def name_hash(name: str | None) -> int:
     """A positive 63-bit hash, or 0 for no name."""
     return xxh3_64_intdigest(name.encode()) >> 1 or 1 if name else 0
+
+
+def name_hashes(names: Sequence[str | None]) -> tuple[Ints, list[int]]:
+    """Each name's hash, and the distinct hashes other than 0."""
+    hashes = {name: name_hash(name) for name in set(names)}
+    return np.fromiter(map(hashes.__getitem__, names), np.int64, len(names)), list(
+        filter(None, hashes.values())
+    )
 
 
 def reward_identity(

@@ -53,7 +53,7 @@ def spread(work: Callable[[int], T], runs: int, workers: int | None, progress: P
             break
     if left := range(len(results), runs):
         # Unlike multiprocessing's, these processes neither fork nor import the caller's script again.
-        from joblib import Parallel, cpu_count, delayed  # type: ignore[import-untyped]
+        from joblib import Parallel, cpu_count, delayed
 
         processes = Parallel(
             min(workers or cpu_count(), len(left)), backend="loky", return_as="generator", max_nbytes=None

@@ -1,4 +1,4 @@
-"""Feeds Faust agents whole fetches. Every private part of Faust or aiokafka that we touch is in this file.
+"""Feeds Faust agents whole fetches. Every private part of Faust that we touch is in this file.
 
 Stock Faust handles one record at a time, at a hundred times the cost of fetching it, and loses
 records at the end of a recovery. We keep its group membership, partition assignment, agents, tables
@@ -22,6 +22,9 @@ from stream_app.streaming.cluster import Cluster
 from stream_app.streaming.fetches import Fetch, Mailbox
 
 POLL_SECONDS = 0.1
+FETCH_BYTES = (
+    2 * 2**20
+)  # a response is copied several times on its way in, which is quick while it fits a cache
 
 
 class Listener(Protocol):
@@ -39,6 +42,7 @@ class Listener(Protocol):
 def tune_aiokafka() -> None:
     # Hand on the parser's own records. Copying each into a dataclass costs as much as fetching it.
     PartitionRecords._consumer_record = staticmethod(lambda _partition, record: record)
+    PartitionRecords.__iter__ = lambda records: records._records_iterator
     # A transaction begun straight after another waits for that one's markers, which takes about this long.
     sender.BACKOFF_OVERRIDE = 0.002
 
@@ -64,6 +68,7 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             isolation_level="read_committed",
             auto_offset_reset="none",  # or aiokafka would skip records that retention took, in silence
             fetch_max_wait_ms=int(POLL_SECONDS * 1000),
+            fetch_max_bytes=FETCH_BYTES,
             session_timeout_ms=int(conf.broker_session_timeout * 1000),
             heartbeat_interval_ms=int(conf.broker_heartbeat_interval * 1000),
             rebalance_timeout_ms=int(conf.broker_rebalance_timeout * 1000),

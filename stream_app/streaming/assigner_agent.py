@@ -1,6 +1,7 @@
 """The assigner agent: the inbox to assignments, outcomes, rejects and tallies, exactly once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 
 from stream_app import wire
 from stream_app.durations import now
@@ -8,6 +9,7 @@ from stream_app.engine.inbox import Inbox, Output
 from stream_app.engine.packet import Packet
 from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Shard, TransactionalAgent
+from stream_app.streaming.cluster import Message
 from stream_app.streaming.follower import Follower
 from stream_app.streaming.state_table import Delivery
 from stream_app.web.metrics import Metrics
@@ -50,10 +52,13 @@ class AssignerAgent(TransactionalAgent[Inbox]):
             packets = []
 
     def _deliveries(self, output: Output) -> list[Delivery]:
-        topic, encode = self.app.cluster.topic, self._encode
+        topic = self.app.cluster.topic
         return [
-            (topic("assignments"), [(each.visitor_id.encode(), encode(each)) for each in output.assignments]),
-            (topic("outcomes"), [(each.visitor_key.encode(), encode(each)) for each in output.outcomes]),
-            (topic("rejected"), [(None, encode(each)) for each in output.rejected]),
+            (topic("assignments"), self._keyed(output.assignments, "visitor_id")),
+            (topic("outcomes"), self._keyed(output.outcomes, "visitor_key")),
+            (topic("rejected"), [(None, self._encode(each)) for each in output.rejected]),
             (topic("tallies"), [(None, wire.pack(each)) for each in output.tallies]),
         ]
+
+    def _keyed(self, events: Sequence[object], key: str) -> Iterator[Message]:
+        return zip(map(str.encode, map(attrgetter(key), events)), map(self._encode, events), strict=True)

@@ -2,15 +2,18 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaConnectionError
+from aiokafka.producer.message_accumulator import BatchBuilder
 
+from stream_app.durations import now
 from stream_app.errors import UserError, require
 
 BATCH_BYTES = 900_000  # under Kafka's default limit of 1 MB
@@ -101,12 +104,23 @@ async def send(
 ) -> list[asyncio.Future[Any]]:
     """Queue messages in order, in as few batches as fit. They are safe once the futures returned are done."""
     partition %= len(await producer.partitions_for(topic))
-    sent, batch = [], producer.create_batch()
-    for key, value in messages:
-        if batch.append(timestamp=None, key=key, value=value) is None:
-            sent.append(await producer.send_batch(batch, topic, partition=partition))
-            batch = producer.create_batch()
-            batch.append(timestamp=None, key=key, value=value)
-    if batch.record_count():
+    sent, waiting = [], iter(messages)
+    first = next(waiting, None)
+    while first:
+        batch = producer.create_batch()
+        first = _fill(batch, chain([first], waiting))
         sent.append(await producer.send_batch(batch, topic, partition=partition))
     return sent
+
+
+def _fill(batch: BatchBuilder, messages: Iterator[Message]) -> Message | None:
+    """Append until the batch is full, and return the message that did not fit."""
+    # Straight to the compiled builder, whose Python wrapper costs more than it does.
+    append, time, headers, count, left_over = batch._builder.append, now(), list[object](), 0, None
+    for key, value in messages:
+        if append(count, time, key, value, headers) is None:
+            left_over = key, value
+            break
+        count += 1
+    batch._relative_offset = count
+    return left_over

@@ -7,7 +7,9 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
-MAILBOX_BYTES = 8 * 1024 * 1024  # past this, fetching waits: a backlog is worked off in bounded memory
+MAILBOX_BYTES = 6 * 1024 * 1024  # past this, fetching waits: a backlog is worked off in bounded memory
+RECORD_OVERHEAD = 100
+SAMPLE = 64  # records from which the size of a fetch is estimated
 RING_AGAIN_SECONDS = 1.0
 
 
@@ -41,8 +43,10 @@ class Mailbox:
             waiting.records += fetch.records
         else:
             self._fetches[partition] = fetch
-        # Each record also costs an object, however small its value.
-        self._bytes += sum([len(record.value or b"") for record in fetch.records]) + 100 * len(fetch.records)
+        step = len(fetch.records) // SAMPLE + 1
+        self._bytes += step * sum(
+            len(record.value or b"") + RECORD_OVERHEAD for record in fetch.records[::step]
+        )
         if self._bytes > MAILBOX_BYTES:
             self.has_room.clear()
 

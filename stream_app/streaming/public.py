@@ -10,6 +10,7 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 
 from stream_app import limits
+from stream_app.engine.decoding import UNDECODABLE, is_messagepack
 from stream_app.errors import UserError
 from stream_app.streaming.cluster import Cluster, Message, send
 from stream_app.streaming.reader import reading
@@ -39,7 +40,7 @@ async def publish(producer: AIOKafkaProducer, topic: str, events: Iterable[Mappi
 
 def decode(value: bytes, kind: type[T]) -> T:
     """An output event, in whichever format its worker was given."""
-    return (msgspec.msgpack.decode if 0x80 <= value[0] <= 0xDF else msgspec.json.decode)(value, type=kind)
+    return (msgspec.msgpack.decode if is_messagepack(value) else msgspec.json.decode)(value, type=kind)
 
 
 async def tail(cluster: Cluster, name: str, *, from_start: bool, follow: bool) -> AsyncIterator[bytes]:
@@ -56,7 +57,7 @@ async def tail(cluster: Cluster, name: str, *, from_start: bool, follow: bool) -
 def _line(record: Any) -> bytes:
     try:
         return msgspec.json.encode(decode(record.value or b"null", object)) + b"\n"
-    except (ValueError, TypeError, RecursionError, msgspec.DecodeError):
+    except (*UNDECODABLE, TypeError):
         unreadable = record.value[:1000].decode(errors="backslashreplace")
         return (
             msgspec.json.encode(

@@ -1,13 +1,16 @@
 """Starts a worker process's parts in order, and stops them on a signal."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import sys
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -34,6 +37,7 @@ class WorkerOptions:
     port: int
     token: str | None
     format: Literal["json", "msgpack"]
+    sources: Path | None
     session_timeout: float
     stall_timeout: float
     partitions: int | None
@@ -91,3 +95,8 @@ def _tune_interpreter() -> None:
     gc.freeze()  # numba leaves a million objects that every full collection would walk
     gc.set_threshold(50_000)  # a batch makes many objects, and no cycles
     sys.setswitchinterval(0.001)  # the consumer thread would otherwise wait 5 ms for each turn
+    if platform.libc_ver()[0] == "glibc":
+        # Keep freed buffers of a fetch's size for the next fetch. Mapping them anew costs a tenth of all CPU.
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 32 * 2**20)
+        mallopt(mmap_threshold, 4 * 2**20)

@@ -48,7 +48,7 @@ def test_fit_says_what_it_left_out_and_how_many_clusters_it_found(run):
 
 
 def test_a_long_fit_reports_on_standard_error(run, monkeypatch):
-    monkeypatch.setattr(commands, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("stream_app.cli.output.QUIET_SECONDS", 0)
     result = run("fit shop.csv --reward bought --clusters 2 -o new.model --json")
     assert "Clustering activity" in result.stderr
     assert json.loads(result.stdout)["rows"] == 1200

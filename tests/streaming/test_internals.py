@@ -6,6 +6,7 @@ import pytest
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.consumer import AIOKafkaConsumer
 from aiokafka.producer import sender
+from aiokafka.producer.message_accumulator import BatchBuilder
 from faust import App
 from faust.tables.recovery import Recovery
 from faust.transport.consumer import Consumer, ThreadDelegateConsumer
@@ -27,6 +28,8 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread
         (Recovery.on_recovery_completed, "self.app.on_rebalance_end()"),
         (App.on_first_start, "self._create_directories()"),
         (fetcher.PartitionRecords._unpack_records, "self._consumer_record(tp, record)"),
+        (fetcher.PartitionRecords.__init__, "self._records_iterator = self._unpack_records()"),
+        (BatchBuilder.append, "self._relative_offset += 1"),
         (fetcher.Fetcher._proc_fetch_request, "OffsetOutOfRangeError({tp: fetch_offset})"),
         (AIOKafkaConsumer.getmany, "self._coordinator.check_errors()"),
         (sender.AddPartitionsToTxnHandler.handle_response, "return BACKOFF_OVERRIDE"),
