@@ -42,7 +42,7 @@ TOPICS = (
     Topic("alerts", shared=False, retention_days=365, internal=False),
     INBOX,
     Topic("assigner-changelog", shared=True, retention_days=None),
-    Topic("replies", shared=False, retention_days=1),
+    Topic("replies", shared=True, retention_days=1),
     Topic("tallies", shared=False, retention_days=30),
     Topic("learner-changelog", shared=False, retention_days=None),
     Topic("experiments", shared=False, retention_days=None),
