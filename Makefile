@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas
+.PHONY: demo test test-full lint schemas
 
 demo: .venv/.product
 	$(BIN)/stream-app demo --exit
 
 test: .venv/.test
 	$(BIN)/python -m pytest
+
+# Also needs prometheus, promtool, chromium and node on the PATH: .ci/run installs them on Debian.
+test-full: .venv/.test
+	$(BIN)/python -m pytest tests_full
 
 lint: .venv/.lint
 	$(BIN)/ruff check
