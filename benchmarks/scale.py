@@ -115,10 +115,10 @@ def soak(deployment, options):
         send(producer, deployment, range(200 * (step - 1), 200 * step), rewarded_every=5)
         time.sleep(max(0, started + step / 10 - time.monotonic()))
         if step % 1200 == 0:
-            samples.append((200 * step, resident(worker)))
+            samples.append((200 * step, held := resident(worker)))
             windows = total(worker, "open_windows")
             print(
-                f"{step // 600:3} min {200 * step:10,} visitors {windows:7,.0f} open {samples[-1][1] / MB:4.0f} MB",
+                f"{step // 600:3} min {200 * step:10,} visitors {windows:7,.0f} open {held / MB:4.0f} MB",
                 flush=True,
             )
     (few, first), (many, last) = samples[0], samples[-1]

@@ -112,6 +112,15 @@ class TrackAndStop(Section, frozen=True, kw_only=True):
     mode: Mode = "proportional"
 
 
+class Visits(Section, frozen=True, kw_only=True):
+    """Also enrol visitors from the raw events of this name."""
+
+    event: str
+
+    def __post_init__(self) -> None:
+        require(bool(self.event.strip()), "event needs the name of a raw event")
+
+
 class Experiment(Section, frozen=True, kw_only=True):
     """An A/B/n test. The first arm is the control."""
 
@@ -127,6 +136,7 @@ class Experiment(Section, frozen=True, kw_only=True):
     reward: RewardRule = RewardRule()
     stopping: Stopping = Stopping()
     seasons: Seasons | None = None
+    visits: Visits | None = None
     ucb: Ucb = Ucb()
     linucb: Ucb = Ucb()
     thompson: Thompson = Thompson()

@@ -10,5 +10,6 @@ CELLS = 512  # groups × arms, which sets the size of every tally and plan
 EXPERIMENTS = 200
 NAME_LENGTH = 100  # experiments, arms and groups, all of which become metric labels
 VISITOR_ID_LENGTH = 512
+REQUESTS_IN_FLIGHT = 1000  # on one worker
 MODEL_BYTES = 16 * 1024 * 1024
 LINEAR_TERMS = 40_000  # LinUCB's arms × (context width)², which every tally and plan then carries

@@ -11,8 +11,10 @@ from stream_app.arrays import Ints, Rows
 from stream_app.engine import publishing
 from stream_app.engine.assigner import Assigner
 from stream_app.engine.decoding import Decoder, Refused
+from stream_app.engine.enrolling import NO_GROUP
 from stream_app.engine.packet import ARRIVED_REWARD, ARRIVED_VISIT, Packet, Reading, Refusal
 from stream_app.engine.reading import FeatureReader
+from stream_app.engine.requests import PEEK, Reply
 from stream_app.engine.rows import name_hash, take_rows
 from stream_app.engine.sources import Sources
 from stream_app.engine.store import Records, Store, take
@@ -32,6 +34,7 @@ class Output:
     outcomes: list[Outcome] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
+    replies: dict[int, Reply] = field(default_factory=dict)  # by the number of the HTTP request
     choices: list[tuple[Trial, Rows, Rows]] = field(default_factory=list)  # with their visits, for metrics
 
 
@@ -123,12 +126,25 @@ class Inbox:
             readings += packet.readings
         refusals: list[Refusal] = []
         if visits.payloads:
-            self._visits(visits.rows(), visits.payloads, output, refusals)
+            self._visits(visits.rows(), visits.payloads, readings, output, refusals)
         if rewards.payloads:
             self._rewards(rewards.rows(), rewards.payloads, refusals)
-        output.rejected += [_rejected(refusal, readings) for refusal in refusals]
+        for rejected in (_rejected(refusal, readings) for refusal in refusals):
+            if rejected.partition < 0:
+                output.replies[rejected.offset] = Reply(rejected=rejected)
+            else:
+                output.rejected.append(rejected)
 
-    def _visits(self, arrived: Rows, payloads: list[bytes], output: Output, refusals: list[Refusal]) -> None:
+    def _visits(
+        self,
+        arrived: Rows,
+        payloads: list[bytes],
+        readings: list[Reading],
+        output: Output,
+        refusals: list[Refusal],
+    ) -> None:
+        origins = np.array([reading.partition for reading in readings])
+        has_requests = origins.min() < 0
         for name, positions in _by_experiment(arrived["event"]["experiment"]):
             if (trial := self._by_name.get(name)) is None:
                 refusals += _unknown(arrived, payloads, positions)
@@ -141,10 +157,25 @@ class Inbox:
                 ]
                 positions = np.delete(positions, list(read.refused))
             visits = take_rows(arrived["event"], positions)
-            choices = self.assigner.assign(
-                definition.id, visits, trial.grouping.profiles(read.columns, visits["timestamp"])
-            )
-            output.assignments += publishing.assignments(definition, read.visitor_ids, visits, choices)
+            profiles = trial.grouping.profiles(read.columns, visits["timestamp"])
+            if has_requests:
+                kinds = origins[arrived["reading"][positions]]
+                if definition.state == "running":
+                    profiles.groups[kinds == PEEK] = NO_GROUP
+            choices = self.assigner.assign(definition.id, visits, profiles)
+            assignments = publishing.assignments(definition, read.visitor_ids, visits, choices)
+            if has_requests:
+                asked = compress(map(Reply, assignments), kinds < 0)
+                output.replies.update(
+                    zip(arrived["offset"][positions[kinds < 0]].tolist(), asked, strict=True)
+                )
+                served = kinds != PEEK
+                assignments, visits, choices = (
+                    list(compress(assignments, served)),
+                    visits[served],
+                    choices[served],
+                )
+            output.assignments += assignments
             output.choices.append((trial, visits, choices))
 
     def _rewards(self, arrived: Rows, payloads: list[bytes], refusals: list[Refusal]) -> None:

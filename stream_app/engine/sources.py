@@ -24,6 +24,9 @@ class Sources(Struct):
         """For each reading, the offset below which its events are repeats; and any records missed."""
         seen, losses = [], []
         for reading in packet.readings:
+            if reading.partition < 0:  # an HTTP request, which has no place in a topic
+                seen.append(0)
+                continue
             source = self.partitions.setdefault(f"{reading.topic}/{reading.partition}", Source())
             if problem := _gap(source, reading):
                 losses.append(

@@ -57,6 +57,10 @@ class AssignerAgent(TransactionalAgent[Inbox]):
             (topic("assignments"), self._keyed(output.assignments, "visitor_id")),
             (topic("outcomes"), self._keyed(output.outcomes, "visitor_key")),
             (topic("rejected"), [(None, self._encode(each)) for each in output.rejected]),
+            (
+                topic("replies"),
+                [(b"%d" % number, wire.pack(each)) for number, each in output.replies.items()],
+            ),
             (topic("tallies"), [(None, wire.pack(each)) for each in output.tallies]),
         ]
 

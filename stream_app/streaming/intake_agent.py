@@ -13,7 +13,7 @@ from stream_app.engine.intake import Fetched, Intake
 from stream_app.engine.packet import Packet, Reading
 from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Agent
-from stream_app.streaming.cluster import Message, send
+from stream_app.streaming.cluster import Cluster, Message, send
 from stream_app.streaming.fetches import Fetch
 from stream_app.streaming.topics import SOURCES
 
@@ -58,7 +58,7 @@ class IntakeAgent(Agent):
             progress = self._progress[partition]
             progress.since, progress.position = fetch.since, fetch.end
             fetched.append(Fetched(self._reading(partition, fetch.start), fetch.records))
-        await self._deliver(self._intake.route(fetched, now()))
+        await deliver(self._producer, self.app.cluster, self._intake.route(fetched, now()))
 
     async def mark(self, time: int, ends: Mapping[TopicPartition, int], sources: dict[str, int]) -> None:
         """Tell every inbox partition how far we are. `ends` and `sources` were asked for after `time`."""
@@ -69,7 +69,8 @@ class IntakeAgent(Agent):
             readings[-1].mark = progress.mark(time, ends.get(partition))
         if readings:
             packet = Packet(read_at=time, readings=readings, sources=sources)
-            await self._deliver((partition, packet) for partition in range(self._intake.partitions))
+            everywhere = ((partition, packet) for partition in range(self._intake.partitions))
+            await deliver(self._producer, self.app.cluster, everywhere)
 
     def _reading(self, partition: TopicPartition, start: int) -> Reading:
         progress = self._progress[partition]
@@ -78,11 +79,13 @@ class IntakeAgent(Agent):
             partition.topic, partition.partition, has_rewards, progress.since, start, progress.position
         )
 
-    async def _deliver(self, packets: Iterable[tuple[int, Packet]]) -> None:
-        """Wait for every send, so that nothing later can overtake a packet that failed."""
-        messages: dict[int, list[Message]] = {}
-        for partition, packet in packets:
-            messages.setdefault(partition, []).append((None, wire.pack(packet)))
-        inbox = self.app.cluster.topic("inbox")
-        sent = await asyncio.gather(*(send(self._producer, inbox, *each) for each in messages.items()))
-        await asyncio.gather(*(future for futures in sent for future in futures))
+
+async def deliver(
+    producer: AIOKafkaProducer, cluster: Cluster, packets: Iterable[tuple[int, Packet]]
+) -> None:
+    """Wait for every send, so that nothing later can overtake a packet that failed."""
+    messages: dict[int, list[Message]] = {}
+    for partition, packet in packets:
+        messages.setdefault(partition, []).append((None, wire.pack(packet)))
+    sent = await asyncio.gather(*(send(producer, cluster.topic("inbox"), *each) for each in messages.items()))
+    await asyncio.gather(*(future for futures in sent for future in futures))

@@ -18,13 +18,17 @@ import msgspec
 from stream_app.engine.warm_up import warm_up
 from stream_app.experiment import Experiment
 from stream_app.streaming.adapter import tune_aiokafka
+from stream_app.streaming.board import Board
 from stream_app.streaming.cluster import Cluster
+from stream_app.streaming.desk import Desk
 from stream_app.streaming.follower import Follower
+from stream_app.streaming.reader import reading
 from stream_app.streaming.topics import ensure_topics
 from stream_app.streaming.watchdog import Watchdog, fail
 from stream_app.streaming.worker import Worker, vital
 from stream_app.web.metrics import Metrics
-from stream_app.web.server import Probes, listening
+from stream_app.web.server import listening
+from stream_app.web.service import Service
 
 log = logging.getLogger("stream_app.worker")
 
@@ -46,9 +50,11 @@ class WorkerOptions:
 async def serve(cluster: Cluster, options: WorkerOptions) -> None:
     tune_aiokafka()
     watchdog, metrics = Watchdog(options.stall_timeout), Metrics()
-    probes = Probes(problem=watchdog.problem, is_ready=lambda: False)
+    service = Service(problem=watchdog.problem)
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(listening(options.host, options.port, options.token, probes, metrics))
+        await stack.enter_async_context(
+            listening(options.host, options.port, options.token, service, metrics)
+        )
         partitions = await ensure_topics(cluster, options.partitions)
         log.info("Serving http://%s:%d; loading kernels", options.host, options.port)
         await asyncio.to_thread(warm_up, Experiment(name="warm-up", arms=("control", "variant")))
@@ -56,19 +62,26 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
         admin = await stack.enter_async_context(cluster.administering())
         offsets = await stack.enter_async_context(cluster.consuming("read_uncommitted"))
         follower = Follower(cluster, await stack.enter_async_context(cluster.consuming()), offsets)
+        producer = await stack.enter_async_context(cluster.producing())
         worker = Worker(
             cluster,
             follower=follower,
-            producer=await stack.enter_async_context(cluster.producing()),
+            producer=producer,
             partitions=partitions,
             encode=(msgspec.json.Encoder() if options.format == "json" else msgspec.msgpack.Encoder()).encode,
             metrics=metrics,
             watchdog=watchdog,
             session_timeout=options.session_timeout,
         )
-        probes.is_ready, metrics.owned = lambda: worker.serving, worker.owned
         tasks = [asyncio.create_task(vital("following experiments", follower.run()))]
         await follower.catch_up()
+        desk = Desk(cluster, producer, follower, partitions)
+        replies = await stack.enter_async_context(reading(cluster, "replies"))
+        await replies.skip_to_end()
+        board = Board(follower, await stack.enter_async_context(reading(cluster, "status")))
+        await board.load()
+        service.is_ready, service.connection = lambda: worker.serving, (desk, board.status)
+        metrics.owned = worker.owned
         _tune_interpreter()
 
         stopping = asyncio.Event()
@@ -77,8 +90,14 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
         watchdog.beat("reading its partitions")
         watchdog.beat("reaching Kafka")
         watchdog.start()
-        tasks.append(asyncio.create_task(vital("Faust", worker.run())))
-        tasks.append(asyncio.create_task(vital("sending marks", worker.tick(admin, offsets))))
+        duties = {
+            "Faust": worker.run(),
+            "sending marks": worker.tick(admin, offsets),
+            "sending requests": desk.send_requests(),
+            "receiving replies": desk.receive_replies(replies),
+            "following status": board.run(),
+        }
+        tasks += [asyncio.create_task(vital(what, duty)) for what, duty in duties.items()]
         await stopping.wait()
 
         log.info("Stopping")

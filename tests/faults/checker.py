@@ -53,10 +53,10 @@ def check(read, sent, statuses):
     for status in statuses:
         for cell in status["cells"]:
             for figure in ("visitors", "closed", "reward_sum"):
-                faults["wrong totals"] += (
+                faults[f"wrong {figure} in status"] += (
                     cell[figure] != totals[status["experiment"], cell["group"], cell["arm"], figure]
                 )
-    faults["wrong totals"] += sum(status["void"] for status in statuses) != len(void)
+    faults["wrong void in status"] += sum(status["void"] for status in statuses) != len(void)
 
     rejects = Counter((each["topic"], each["partition"], each["offset"]) for each in events("rejected"))
     compare("rejects", rejects, Counter(sent.bad - (sent.maybe_bad - rejects.keys())))
