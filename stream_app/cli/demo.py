@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import os
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -44,7 +45,13 @@ def run_demo(port: int | None, *, then_exit: bool, as_json: bool) -> None:
             f"1. Starting Apache Kafka {KAFKA_VERSION} (the first start downloads 45 MB)", style="bold"
         )
         kafka = cluster(stack.enter_context(LocalBroker(folder)).address, "ab")
-        worker = stack.enter_context(LocalWorker(kafka, folder / "worker.log", port=port))
+        # Settings meant for a real cluster stay out, or made-up verdicts would reach the team's webhook.
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("STREAM_APP_")
+        }
+        worker = stack.enter_context(
+            LocalWorker(kafka, folder / "worker.log", port=port, environment=environment)
+        )
 
         screen.print(f"2. Finding groups in the histories of {HISTORY_ROWS:,} past visitors", style="bold")
         _fit(shop, folder / "shop.model", screen)

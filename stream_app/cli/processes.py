@@ -38,12 +38,15 @@ def worker(
     """Assign visitors, join rewards and learn. Run more than one to share the work."""
     import uvloop
 
+    from stream_app.streaming.secrets import secret
     from stream_app.streaming.serve import WorkerOptions, serve
+    from stream_app.streaming.webhook import webhook_url
 
+    webhook_url()  # a mistake in it is told now, not once the worker has taken partitions
     options = WorkerOptions(
         host=host,
         port=port,
-        token=os.environ.get("STREAM_APP_API_TOKEN"),
+        token=secret("STREAM_APP_API_TOKEN"),
         format=format,
         sources=sources,
         session_timeout=milliseconds(session_timeout) / SECOND,

@@ -4,20 +4,23 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.metadata import MetadataRequest
 
 from stream_app.durations import now
 from stream_app.errors import UserError, require
+from stream_app.streaming.security import Security
 
 BATCH_BYTES = 900_000  # under Kafka's default limit of 1 MB
-CONNECT_SECONDS = 10
+CONNECT_SECONDS, PROBE_SECONDS = 10, 2
 
 Message = tuple[bytes | None, bytes | None]  # key and value
 
@@ -26,6 +29,7 @@ Message = tuple[bytes | None, bytes | None]  # key and value
 class Cluster:
     broker: str
     prefix: str = "ab"
+    security: Security = field(default_factory=Security)
 
     def __post_init__(self) -> None:
         for address in self.addresses:
@@ -45,7 +49,7 @@ class Cluster:
 
     def options(self) -> dict[str, Any]:
         """What every aiokafka client is made with."""
-        return {"bootstrap_servers": self.addresses, "client_id": "stream-app"}
+        return {"bootstrap_servers": self.addresses, "client_id": "stream-app", **self.security.options}
 
     async def producer(self, transactional_id: str | None = None) -> AIOKafkaProducer:
         """A started producer. With a transactional id, starting it fences every earlier one of that id."""
@@ -68,10 +72,16 @@ class Cluster:
             await producer.stop()
 
     @asynccontextmanager
-    async def consuming(self, isolation: str = "read_committed") -> AsyncIterator[AIOKafkaConsumer]:
-        """A consumer that is in no group and reads nothing until it is assigned partitions."""
+    async def consuming(
+        self, isolation: str = "read_committed", **settings: Any
+    ) -> AsyncIterator[AIOKafkaConsumer]:
+        """A consumer that reads nothing until it is assigned partitions, or subscribes with a `group_id`."""
         consumer = AIOKafkaConsumer(
-            **self.options(), isolation_level=isolation, auto_offset_reset="earliest", fetch_max_wait_ms=100
+            **self.options(),
+            isolation_level=isolation,
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=100,
+            **settings,
         )
         await self._start(consumer.start(), consumer.stop)
         try:
@@ -93,10 +103,35 @@ class Cluster:
             await asyncio.wait_for(starting, CONNECT_SECONDS)
         except (KafkaConnectionError, TimeoutError):
             await stop()
+            problems = await asyncio.gather(*map(self._diagnose, self.addresses))
             raise UserError(
-                f"no Kafka answers at {self.broker}. Give its address with --broker, "
+                next(filter(None, problems), None)
+                or f"no Kafka answers at {self.broker}. Give its address with --broker, "
                 "or start a local one with `stream-app broker`."
             ) from None
+
+    async def _diagnose(self, address: str) -> str | None:
+        """Why a broker that listens refused us. aiokafka's clients only log that, so connect once more."""
+        [(host, port, _)] = collect_hosts(address)
+        try:
+            _, probe = await asyncio.wait_for(asyncio.open_connection(host, port), PROBE_SECONDS)
+        except OSError:
+            return None
+        probe.close()
+        connection = None
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                connection = await create_conn(host, port, **self.security.options)
+                await connection.send(MetadataRequest([]))
+        except TimeoutError:
+            return None
+        except (KafkaError, OSError) as error:
+            why = self.security.explain(error, logged_in=connection is not None)
+            return f"cannot use Kafka at {address}: {why}"
+        finally:
+            if connection:
+                connection.close()
+        return None
 
 
 async def send(

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self
@@ -19,12 +20,19 @@ class LocalWorker:
 
     program: tuple[str, ...] = (sys.executable, "-m", "stream_app")
 
-    def __init__(self, cluster: Cluster, log: Path, *options: str, port: int | None = None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        log: Path,
+        *options: str,
+        port: int | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         self.port, self.log = port or free_port(), log
         command = [*self.program, "worker", f"--port={self.port}", *options]
         command += [f"--broker={cluster.broker}", f"--prefix={cluster.prefix}"]
         with log.open("ab") as output:
-            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
 
     def __enter__(self) -> Self:
         return self
