@@ -70,7 +70,7 @@ def _offered(request: web.Request) -> str:
     """The token as a bearer token, as OpenFeature's API key, or as the password that a browser asks for."""
     header = request.headers.get("Authorization", "")
     with suppress(ValueError):
-        return BasicAuth.decode(header, "utf-8").password
+        return str(BasicAuth.decode(header, "utf-8").password)
     scheme, _, bearer = header.partition(" ")
     return bearer if scheme.lower() == "bearer" else request.headers.get("X-API-Key", "")
 
