@@ -6,6 +6,7 @@ from collections.abc import Callable
 import typer
 
 from stream_app.cli import events, experiments, model, offline, processes
+from stream_app.cli.kafka import secured
 from stream_app.errors import UserError
 
 
@@ -25,7 +26,7 @@ def application() -> typer.Typer:
     }
     for panel, commands in panels.items():
         for command in commands:
-            app.command(rich_help_panel=panel)(command)
+            app.command(rich_help_panel=panel)(secured(command))
     return app
 
 

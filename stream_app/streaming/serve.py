@@ -25,6 +25,7 @@ from stream_app.streaming.follower import Follower
 from stream_app.streaming.reader import reading
 from stream_app.streaming.topics import ensure_topics
 from stream_app.streaming.watchdog import Watchdog, fail
+from stream_app.streaming.webhook import deliver_alerts, webhook_url
 from stream_app.streaming.worker import Worker, vital
 from stream_app.web.metrics import Metrics
 from stream_app.web.server import listening
@@ -49,6 +50,7 @@ class WorkerOptions:
 
 async def serve(cluster: Cluster, options: WorkerOptions) -> None:
     tune_aiokafka()
+    webhook = webhook_url()
     watchdog, metrics = Watchdog(options.stall_timeout), Metrics()
     service = Service(problem=watchdog.problem)
     async with AsyncExitStack() as stack:
@@ -97,6 +99,8 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
             "receiving replies": desk.receive_replies(replies),
             "following status": board.run(),
         }
+        if webhook:
+            duties["the webhook"] = deliver_alerts(cluster, webhook)
         tasks += [asyncio.create_task(vital(what, duty)) for what, duty in duties.items()]
         await stopping.wait()
 

@@ -83,7 +83,7 @@ class Worker:
 
     async def on_revoked(self) -> None:
         """Finish the batches in flight, and drop what was fetched but not begun."""
-        self.serving = False
+        self.serving, self._lag = False, {}
         if self._opening:
             self._opening.cancel()
             self._opening = None
