@@ -30,26 +30,29 @@ def position(delay: float, lifetime: int) -> float:
 @kernel
 def remember(intakes: Floats, times: Floats, live: Rows, now: int) -> None:
     """Add a tally's new visitors as the newest intake. The two that are nearest in age merge to make room."""
-    visitors = time = 0.0
-    for cell in live.ravel():
-        visitors, time = visitors + cell["visitors"], time + cell["read_at"]
-    if not visitors:
-        return
     merged, nearest = 0, math.inf
     for slot in range(INTAKES - 1):
         gap = abs(times[slot + 1] - times[slot]) / (abs(now - times[slot + 1]) + 1)
         if gap < nearest:
             merged, nearest = slot, gap
-    older, newer = intakes[merged].sum(), intakes[merged + 1].sum()
+    groups, arms = live.shape
+    visitors = time = older = newer = 0.0
+    for group in range(groups):
+        for arm in range(arms):
+            visitors, time = visitors + live[group, arm]["visitors"], time + live[group, arm]["read_at"]
+            older, newer = older + intakes[merged, group, arm], newer + intakes[merged + 1, group, arm]
+    if not visitors:
+        return
     if older:
         times[merged + 1] += (times[merged] - times[merged + 1]) * older / (older + newer)
     for slot in range(merged, INTAKES):
         times[slot] = times[slot + 1] if slot + 1 < INTAKES else time / visitors
-    for group, arm in np.ndindex(live.shape):
-        intakes[merged + 1, group, arm] += intakes[merged, group, arm]
-        for slot in range(merged, INTAKES - 1):
-            intakes[slot, group, arm] = intakes[slot + 1, group, arm]
-        intakes[-1, group, arm] = live[group, arm]["visitors"]
+    for group in range(groups):
+        for arm in range(arms):
+            intakes[merged + 1, group, arm] += intakes[merged, group, arm]
+            for slot in range(merged, INTAKES - 1):
+                intakes[slot, group, arm] = intakes[slot + 1, group, arm]
+            intakes[-1, group, arm] = live[group, arm]["visitors"]
 
 
 @kernel

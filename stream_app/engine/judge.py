@@ -13,6 +13,7 @@ from stream_app.definition import Definition
 from stream_app.engine.rows import name_hash
 from stream_app.events import Alert, AlertKind, Verdict
 from stream_app.evidence import Evidence
+from stream_app.policies.floors import FOUND, IN_SIGHT, SEARCHING
 from stream_app.stopping.glr import Glr
 from stream_app.stopping.sequence import ConfidenceSequence
 from stream_app.stopping.verdicts import Estimate, Leader, announce, announce_leader
@@ -56,12 +57,12 @@ class Judge:
         rows = self.rule.estimates.tolist()[1:]
         self.estimates = dict(zip(self.definition.arms[1:], map(Estimate._make, rows), strict=True))
 
-    def promising(self) -> bool:
-        """Whether a first `better` is in sight."""
+    def stage(self) -> int:
+        """How the search for a first `better` stands."""
         if "better" in self.standing.verdicts.values():
-            return False
+            return FOUND
         waiting = map(self.estimates.__getitem__, self._waiting)
-        return any(estimate.effect > PROMISING * estimate.radius for estimate in waiting)
+        return IN_SIGHT if any(each.effect > PROMISING * each.radius for each in waiting) else SEARCHING
 
     def alerts(
         self, evidence: Evidence, losses: Sequence[str], *, visitors: int, time: int, watermark: int

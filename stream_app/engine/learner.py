@@ -115,7 +115,7 @@ class Learner:
         judge = self._judge
         open_arms = judge.present if self._policy.bandit else judge.undecided.copy()
         open_arms[0] = True
-        return Outlook(self.plan.version + 1, open_arms, judge.undecided, judge.promising(), visitors)
+        return Outlook(self.plan.version + 1, open_arms, judge.undecided, judge.stage(), visitors)
 
     def status(self) -> Status:
         progress = self._progress

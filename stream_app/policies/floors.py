@@ -9,15 +9,18 @@ from stream_app.kernels import kernel
 from stream_app.policies.pooling import overall
 from stream_app.stopping.history import scale_of
 
-VARIANT_RESERVE, CONTROL_RESERVE = 1.5, 2.0
-HASTY_RESERVE = 6.0  # the control's while a first winner is in sight, since every verdict waits on it
+# How the search for a first `better` stands, and the reserves at each stage. Every verdict waits on the
+# control, so it is hurried while one is in sight. Once there is a winner, earning matters more.
+SEARCHING, IN_SIGHT, FOUND = range(3)
+CONTROL_RESERVES = (2.0, 6.0, 1.0)
+VARIANT_RESERVES = (1.5, 1.5, 1.0)
 LEAST_DIVISOR = 10.0  # times the open arms: no reserve starts above 60% of an even share
 MOST_COST = 0.04  # of the reward's scale: what one arm's reserve may be estimated to lose per visitor
 
 
 @kernel
 def floored(
-    shares: Floats, live: Rows, binary: bool, floor: float, open_arms: Bools, reserved: Bools, promising: bool
+    shares: Floats, live: Rows, binary: bool, floor: float, open_arms: Bools, reserved: Bools, stage: int
 ) -> Floats:
     """Spread `floor` evenly over the open arms, and the rest of each group by `shares`.
 
@@ -32,7 +35,7 @@ def floored(
     divisor = max(math.sqrt(information), LEAST_DIVISOR * choices)
     floors, probabilities = np.empty(len(open_arms)), np.empty(shares.shape)
     for arm in range(len(floors)):
-        reserve = VARIANT_RESERVE if arm else HASTY_RESERVE if promising else CONTROL_RESERVE
+        reserve = VARIANT_RESERVES[stage] if arm else CONTROL_RESERVES[stage]
         share = reserve / divisor if reserved[arm] else 0.0
         loss = _loss(shares, live, arm)
         if loss * share > MOST_COST * scale * n:

@@ -18,7 +18,7 @@ class Outlook(NamedTuple):
     version: int
     open_arms: Bools  # [arm]: may be given new visitors
     undecided: Bools  # [arm]: a verdict still waits for it; that is true of the control until the last
-    promising: bool  # no variant is `better` yet, and one is well on its way
+    stage: int  # of the search for a first `better`: see floors.py
     visitors: Floats  # [group]: how many are expected before the plan after it
 
 
@@ -51,6 +51,6 @@ class Policy(ABC):
             float(experiment.floor),
             outlook.open_arms,
             reserved,
-            outlook.promising,
+            outlook.stage,
         )
         return Plan(version=outlook.version, probabilities=probabilities, enrol=np.ones(len(shares)))

@@ -14,10 +14,11 @@ from stream_app.tallies import Plan
 
 DRAWS = 256  # for each plan
 DECKS = 64  # plans take turns among this many sets of draws, so that their errors average out
+SPREAD = 0.7  # of the posterior's standard deviation; the floor already does some of the exploring
 
 
 class Thompson(Policy):
-    """Each arm gets its posterior chance of being the best in the group (Thompson, 1933).
+    """Each arm gets its chance of being the group's best (Thompson, 1933), under a narrowed posterior.
 
     A verdict needs every visitor's probability, so the plan counts how often each arm wins a fixed
     number of draws, and visitors are randomised by those shares.
@@ -43,7 +44,7 @@ def _wins(means: Floats, worth: Floats, variances: Floats, open_arms: Bools, noi
         highest[:] = -math.inf
         for arm in range(len(open_arms)):
             if open_arms[arm]:
-                mean, deviation = means[group, arm], math.sqrt(variances[group] / worth[group, arm])
+                mean, deviation = means[group, arm], SPREAD * math.sqrt(variances[group] / worth[group, arm])
                 for draw in range(DRAWS):
                     value = mean + deviation * noise[arm, draw]
                     winners[draw] = arm if value > highest[draw] else winners[draw]
