@@ -13,7 +13,14 @@ REASONS: tuple[Reason, ...] = get_args(Reason)
 Verdict = Literal["better", "worse", "not_better", "inconclusive"]
 AlertKind = Literal["better", "worse", "not_better", "best_in_group", "finished", "inconclusive", "data_lost"]
 RejectReason = Literal[
-    "empty", "too_large", "malformed", "invalid", "placeholder_id", "bad_timestamp", "unknown_experiment"
+    "empty",
+    "too_large",
+    "malformed",
+    "invalid",
+    "placeholder_id",
+    "bad_timestamp",
+    "unknown_experiment",
+    "other_history",
 ]
 
 

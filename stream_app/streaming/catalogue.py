@@ -11,16 +11,21 @@ from stream_app.streaming.cluster import Message
 
 CHUNK_BYTES = 512 * 1024
 DEFINITION, MODEL = b"definition/", b"model/"
+SOURCES = b"sources"  # workers announce their history settings here, so that `apply` can refuse a model
 
 
 class Catalogue:
     def __init__(self) -> None:
         self._latest: dict[str, Definition] = {}  # by name, deleted ones too
         self._chunks: dict[bytes, bytes] = {}
+        self.sources: bytes | None = None
         self.accepted: set[bytes] = set()  # the keys of the changes that won
 
     def read(self, records: Iterable[Any]) -> None:
         for record in records:
+            if record.key == SOURCES:
+                self.sources = record.value
+                continue
             if record.key.startswith(MODEL):
                 self._chunks[record.key] = record.value
                 if record.value is None:
