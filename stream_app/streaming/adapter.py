@@ -86,14 +86,16 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             await asyncio.sleep(0.01)
             return {}
         assignment = consumer._subscription.subscription.assignment
+        # The cursors rule. aiokafka's positions run ahead of them whenever a fetch has been discarded,
+        # as one is that began before a rebalance and ended after it.
+        for partition in wanted:
+            state = assignment.state_value(partition)
+            if not state.has_valid_position or state.position != cursors[partition].end:
+                consumer.seek(partition, cursors[partition].end)
         try:
             records = await consumer.getmany(*wanted, timeout_ms=POLL_SECONDS * 1000)
         except OffsetOutOfRangeError as error:
             earliest = await consumer.beginning_offsets(list(error.args[0]))
-            if not assignment.active:
-                return {}
-            for partition, offset in earliest.items():
-                consumer.seek(partition, offset)
             return {partition: Fetch(offset, offset, offset, []) for partition, offset in earliest.items()}
         if not assignment.active:
             return {}
@@ -139,12 +141,9 @@ class Consumer(driver.Consumer):  # type: ignore[misc]
         self.app.listener.on_recovered()
 
     async def seek_wait(self, partitions: Mapping[TP, int]) -> None:
-        cursors = self._cursors
-        offsets = {TopicPartition(*partition): offset for partition, offset in partitions.items()}
-        await super().seek_wait(offsets)
-        cursors.update(
-            {partition: Fetch(offset, offset, offset, []) for partition, offset in offsets.items()}
-        )
+        """The next fetch does the seeking."""
+        for partition, offset in partitions.items():
+            self._cursors[TopicPartition(*partition)] = Fetch(offset, offset, offset, [])
 
     async def perform_seek(self) -> None:
         """Each agent seeks its own inputs, once its state is recovered."""
@@ -174,6 +173,8 @@ class Consumer(driver.Consumer):  # type: ignore[misc]
         listener.on_fetch(recovering=any(partition in self.barriers for partition in fetches))
         events: list[tuple[TopicPartition, int, Fetch | Mailbox]] = []
         for partition, fetch in fetches.items():
+            if cursors[partition] is not wanted[partition]:  # sought again meanwhile
+                continue
             cursors[partition] = Fetch(fetch.since, fetch.end, fetch.end, [])
             if partition in self.barriers:
                 events.append((partition, fetch.end - 1, fetch))
