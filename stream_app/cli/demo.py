@@ -67,6 +67,7 @@ def run_demo(port: int | None, *, then_exit: bool, as_json: bool) -> None:
         )
         worker.wait_until_ready()
         definition = asyncio.run(control.apply(kafka, Experiment.from_dict(settings))).definition
+        screen.print(f"   Watch:   http://127.0.0.1:{worker.port}/")
         screen.print(f"   Metrics: http://127.0.0.1:{worker.port}/metrics")
         screen.print(f"   Events:  stream-app tail assignments --broker {kafka.broker}")
 

@@ -11,7 +11,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError, NodeNotReadyError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.metadata import MetadataRequest
 
@@ -92,7 +92,12 @@ class Cluster:
     @asynccontextmanager
     async def administering(self) -> AsyncIterator[AIOKafkaAdminClient]:
         admin = AIOKafkaAdminClient(**self.options())
-        await self._start(admin.start(), admin.close)
+
+        async def start() -> None:
+            await admin.start()
+            await admin.describe_topics([])  # a refused OAuth token shows only here, as a lack of brokers
+
+        await self._start(start(), admin.close)
         try:
             yield admin
         finally:
@@ -101,7 +106,7 @@ class Cluster:
     async def _start(self, starting: Any, stop: Any) -> None:
         try:
             await asyncio.wait_for(starting, CONNECT_SECONDS)
-        except (KafkaConnectionError, TimeoutError):
+        except (KafkaConnectionError, NodeNotReadyError, TimeoutError):
             await stop()
             problems = await asyncio.gather(*map(self._diagnose, self.addresses))
             raise UserError(
@@ -113,16 +118,13 @@ class Cluster:
     async def _diagnose(self, address: str) -> str | None:
         """Why a broker that listens refused us. aiokafka's clients only log that, so connect once more."""
         [(host, port, _)] = collect_hosts(address)
-        try:
-            _, probe = await asyncio.wait_for(asyncio.open_connection(host, port), PROBE_SECONDS)
-        except OSError:
+        if not await _is_listening(host, port):
             return None
-        probe.close()
         connection = None
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 connection = await create_conn(host, port, **self.security.options)
-                await connection.send(MetadataRequest([]))
+                brokers = (await connection.send(MetadataRequest([]))).brokers
         except TimeoutError:
             return None
         except (KafkaError, OSError) as error:
@@ -131,7 +133,24 @@ class Cluster:
         finally:
             if connection:
                 connection.close()
+        if not brokers:
+            return f"cannot use Kafka at {address}: {self.security.explain(None, logged_in=True)}"
+        for _, host, port, *_ in brokers:
+            if not await _is_listening(host, port):
+                return (
+                    f"Kafka at {address} sends clients on to {host}:{port}, which cannot be reached "
+                    "from here. Check its advertised.listeners."
+                )
         return None
+
+
+async def _is_listening(host: str, port: int) -> bool:
+    try:
+        _, probe = await asyncio.wait_for(asyncio.open_connection(host, port), PROBE_SECONDS)
+    except OSError:
+        return False
+    probe.close()
+    return True
 
 
 async def send(

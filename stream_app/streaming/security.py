@@ -111,7 +111,7 @@ class Security:
         require(bool(is_safe), "--oauth-url is sent a password, so it must start with https://")
         return IssuedTokens(self.oauth_url, *self._credentials(), self.oauth_scope, extensions)
 
-    def explain(self, error: BaseException, *, logged_in: bool) -> str:
+    def explain(self, error: BaseException | None, *, logged_in: bool) -> str:
         """Why a broker that is listening would not talk to us, and what to change."""
         match error:
             case NoToken():

@@ -1,15 +1,19 @@
 """Every topic under a prefix, and how each is created."""
 
 import asyncio
+import logging
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import InvalidConfigurationError, PolicyViolationError, TopicAlreadyExistsError, for_code
 
 from stream_app.durations import DAY, MINUTE
 from stream_app.errors import UserError, require
 from stream_app.streaming.cluster import Cluster
+
+log = logging.getLogger("stream_app.worker")
 
 DEFAULT_PARTITIONS = 4
 SOURCES = ("visits", "rewards")
@@ -24,11 +28,18 @@ class Topic(NamedTuple):
     def config(self) -> dict[str, str]:
         if self.retention_days:
             return {"cleanup.policy": "delete", "retention.ms": str(self.retention_days * DAY)}
-        # Kafka never compacts the active segment, and recovery reads all that is not compacted.
+        return {"cleanup.policy": "compact"}
+
+    def tuning(self) -> dict[str, str]:
+        """What we can do without, since managed clusters allow only some settings and values."""
+        if self.retention_days:
+            return {"segment.ms": str(DAY)}  # Kafka deletes whole segments, by default a week's records
         return {
-            "cleanup.policy": "compact",
+            # Kafka never compacts the active segment, and recovery reads all that is not compacted.
             "segment.ms": str(10 * MINUTE),
             "min.cleanable.dirty.ratio": "0.2",
+            # Or a deleted experiment's visitors could stay on disk for as long as the log is mostly clean.
+            "max.compaction.lag.ms": str(7 * DAY),
         }
 
 
@@ -89,6 +100,7 @@ async def ensure_topics(cluster: Cluster, partitions: int | None = None) -> int:
                 "Partition counts of internal topics cannot change: use a new --prefix.",
             )
         await _check_compaction(admin, [cluster.topic(t.name) for t in TOPICS if t.retention_days is None])
+        await _check_retention(admin, [cluster.topic(t.name) for t in TOPICS if t.retention_days])
     return fixed
 
 
@@ -105,16 +117,25 @@ async def _create(
     if not missing:
         return counts
     replicas = await _replicas(admin)
-    response = await admin.create_topics(
-        [
-            NewTopic(name, partitions if topic.shared else 1, replicas, topic_configs=topic.config())
-            for name, topic in missing.items()
-        ]
-    )
-    for name, code, *message in response.topic_errors:
-        if code and for_code(code) is not TopicAlreadyExistsError:
-            why = message[0] or for_code(code).__name__
-            raise UserError(f"Kafka would not create {name}: {why}\n{needs(cluster, partitions)}")
+
+    async def refusals(names: Iterable[str], *, tuned: bool) -> dict[str, tuple[type, str | None]]:
+        requests = []
+        for name in names:
+            topic = missing[name]
+            config = topic.config() | (topic.tuning() if tuned else {})
+            requests.append(NewTopic(name, partitions if topic.shared else 1, replicas, topic_configs=config))
+        answers = (await admin.create_topics(requests)).topic_errors
+        errors = {name: (for_code(code), message) for name, code, message in answers if code}
+        return {name: error for name, error in errors.items() if error[0] is not TopicAlreadyExistsError}
+
+    refused = await refusals(missing, tuned=True)
+    if any(error in (PolicyViolationError, InvalidConfigurationError) for error, _ in refused.values()):
+        refused = await refusals(refused, tuned=False)
+        if not refused:
+            log.warning("Kafka refused our segment and compaction settings, so new topics have its own.")
+    for name, (error, message) in refused.items():
+        why = message or error.__name__
+        raise UserError(f"Kafka would not create {name}: {why}\n{needs(cluster, partitions)}")
     async with asyncio.timeout(30):  # until the brokers have heard from the controller
         while not missing.keys() <= (counts := await partition_counts(admin)).keys():
             await asyncio.sleep(0.05)
@@ -137,6 +158,12 @@ async def _check_compaction(admin: AIOKafkaAdminClient, names: list[str]) -> Non
         )
 
 
+async def _check_retention(admin: AIOKafkaAdminClient, names: list[str]) -> None:
+    for name, retention in (await _configs(admin, ConfigResourceType.TOPIC, names, "retention.ms")).items():
+        if int(retention) < 0:
+            log.warning("%s keeps its records for ever. Set its retention.ms, unless you mean it to.", name)
+
+
 async def _configs(
     admin: AIOKafkaAdminClient, kind: ConfigResourceType, names: list[Any], key: str
 ) -> dict[str, str]:
@@ -150,7 +177,7 @@ def needs(cluster: Cluster, partitions: int) -> str:
     """What to ask of a cluster's administrator."""
     lines = ["Have these topics created, with the cluster's usual replication:"]
     for topic in TOPICS:
-        config = " ".join(f"{key}={value}" for key, value in topic.config().items())
+        config = " ".join(f"{key}={value}" for key, value in (topic.config() | topic.tuning()).items())
         lines.append(
             f"  {cluster.topic(topic.name)}  partitions={partitions if topic.shared else 1} {config}"
         )
@@ -159,7 +186,7 @@ def needs(cluster: Cluster, partitions: int) -> str:
             *lines,
             "and these permissions granted:",
             f"  Read, Write, Describe and DescribeConfigs on topics prefixed {cluster.topic('')}",
-            f"  Read and Describe on the group {cluster.prefix}",
+            f"  Read and Describe on the groups {cluster.prefix} and {cluster.prefix}-webhook",
             f"  Write and Describe on transactional ids prefixed {cluster.prefix}-",
         ]
     )

@@ -51,12 +51,11 @@ def payload(alert: dict[str, Any]) -> dict[str, Any]:
 
 async def deliver_alerts(cluster: Cluster, url: str) -> None:
     """Runs for ever, through any failure of the endpoint or of Kafka."""
-    group = {"group_id": f"{cluster.prefix}-webhook", "enable_auto_commit": False}
-    timeout = aiohttp.ClientTimeout(REQUEST_SECONDS)
+    group, timeout = f"{cluster.prefix}-webhook", aiohttp.ClientTimeout(REQUEST_SECONDS)
     async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
         while True:
             try:
-                async with cluster.consuming(**group) as consumer:
+                async with cluster.consuming(group_id=group, enable_auto_commit=False) as consumer:
                     await _Courier(consumer, session, url).run(cluster.topic("alerts"))
             except (KafkaError, UserError, OSError) as error:
                 log.warning("The webhook cannot read alerts, and will try again: %s", error)
@@ -92,12 +91,11 @@ class _Courier(ConsumerRebalanceListener):  # type: ignore[misc]
     async def run(self, topic: str) -> None:
         self._consumer.subscribe([topic], listener=self)
         while True:
-            await asyncio.sleep(await self._step())
+            for partition, [record] in (await self._consumer.getmany(timeout_ms=1000, max_records=1)).items():
+                await asyncio.sleep(await self._try(partition, record))
 
-    async def _step(self) -> float:
-        """Wait for the next alert, try it, and return how long to pause."""
-        record = await self._consumer.getone()
-        partition = TopicPartition(record.topic, record.partition)
+    async def _try(self, partition: TopicPartition, record: Any) -> float:
+        """Post an alert and move past it, or step back to it and return how long to pause."""
         async with self._busy:
             pause = await self._post(record)
             if pause:
@@ -112,7 +110,7 @@ class _Courier(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             body = payload(decode(record.value, dict))
         except (*UNDECODABLE, KeyError, TypeError):
-            log.warning("The webhook skips offset %d of %s, which is no alert", record.offset, record.topic)
+            log.warning("The webhook skips offset %d of the alerts topic, which is no alert", record.offset)
             return 0
         asked = 0.0
         try:
