@@ -82,7 +82,7 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
         await replies.skip_to_end()
         board = Board(follower, await stack.enter_async_context(reading(cluster, "status")))
         await board.load()
-        service.is_ready, service.connection = lambda: worker.serving, (desk, board.status)
+        service.is_ready, service.connection = lambda: worker.serving, (desk, board)
         metrics.owned = worker.owned
         _tune_interpreter()
 

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from stream_app.definition import Definition
 from stream_app.events import Assignment, RejectReason
+from stream_app.reports.dossier import Dossier
 from stream_app.status import Status
 
 
@@ -39,22 +40,32 @@ class Desk(Protocol):
     async def reward(self, reward: bytes) -> None: ...
 
 
+class Board(Protocol):
+    def status(self, definition: Definition) -> Status: ...
+
+    def dossier(self, definition: Definition) -> Dossier: ...
+
+
 @dataclass
 class Service:
     """The server starts first, so that probes are answered. The worker fills in the rest as it comes up."""
 
     problem: Callable[[], str | None]
     is_ready: Callable[[], bool] = lambda: False
-    connection: tuple[Desk, Callable[[Definition], Status]] | None = None
+    connection: tuple[Desk, Board] | None = None
 
     @property
     def desk(self) -> Desk:
         return self._connected()[0]
 
-    def status(self, definition: Definition) -> Status:
-        return self._connected()[1](definition)
+    @property
+    def board(self) -> Board:
+        return self._connected()[1]
 
-    def _connected(self) -> tuple[Desk, Callable[[Definition], Status]]:
+    def status(self, definition: Definition) -> Status:
+        return self.board.status(definition)
+
+    def _connected(self) -> tuple[Desk, Board]:
         if self.connection is None:
             raise Unavailable("the worker is starting")
         return self.connection
