@@ -14,7 +14,7 @@ from stream_app.arrays import Ints
 from stream_app.definition import Definition
 from stream_app.engine.inbox import Output
 from stream_app.engine.trial import Trial
-from stream_app.events import RejectReason
+from stream_app.events import RejectReason, Verdict
 from stream_app.status import RewardCounts, Status
 from stream_app.tallies import COUNTS
 
@@ -76,7 +76,9 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from self._counters()
-        yield from _gauges(self.owned())
+        owned = self.owned()
+        yield from _partition_gauges(owned)
+        yield from _learner_gauges(owned.statuses)
         bounds = [*(str(bound / 1000) for bound in LATENCY_BOUNDS_MS), "+Inf"]
         yield HistogramMetricFamily(
             "stream_app_assignment_latency_seconds",
@@ -104,27 +106,44 @@ class Metrics(Collector):
         yield from (assignments, rewards, fallbacks, rejected)
 
 
-def _gauges(owned: Owned) -> Iterator[Metric]:
+def _partition_gauges(owned: Owned) -> Iterator[Metric]:
+    serving = _gauge("serving", "1 while this worker serves any partition.")
     windows = _gauge("open_windows", "Visitors whose window is open.", "experiment")
-    allocation = _gauge("allocation_ratio", "An arm's share of new visitors.", "experiment", "group", "arm")
-    lift = _gauge("lift_ratio", "A variant's lift, relative to the control.", "experiment", "arm")
-    risk = _gauge("verdict_risk", "The risk of calling a variant's sign now.", "experiment", "arm")
     lag = _gauge("consumer_lag_records", "Records written and not yet handled.", "topic", "partition")
+    serving.add_metric([], bool(owned.lag))
     open_windows: Counter[str] = Counter()
     for trial in owned.trials:
         open_windows[trial.definition.name] += trial.ledger.open_windows
     for name, count in open_windows.items():
         windows.add_metric([name], count)
-    for status in owned.statuses:
+    for (topic, partition), records in owned.lag.items():
+        lag.add_metric([topic, str(partition)], records)
+    yield from (serving, windows, lag)
+
+
+def _learner_gauges(statuses: Sequence[Status]) -> Iterator[Metric]:
+    visitors = _gauge("visitors", "Visitors enrolled since the start.", "experiment")
+    allocation = _gauge("allocation_ratio", "An arm's share of new visitors.", "experiment", "group", "arm")
+    lift = _gauge("lift_ratio", "A variant's lift, relative to the control.", "experiment", "arm")
+    bounds = _gauge("lift_bound_ratio", "The ends of the lift's interval.", "experiment", "arm", "bound")
+    risk = _gauge("verdict_risk", "The risk of calling a variant's sign now.", "experiment", "arm")
+    verdicts = _gauge(
+        "verdict", "1 for a variant's verdict, once it has one.", "experiment", "arm", "verdict"
+    )
+    for status in statuses:
+        name = status.experiment
+        visitors.add_metric([name], status.visitors)
         for cell in status.cells:
-            allocation.add_metric([status.experiment, cell.group, cell.arm], cell.probability)
+            allocation.add_metric([name, cell.group, cell.arm], cell.probability)
         for arm in status.arms:
             for gauge, value in ((lift, arm.lift), (risk, arm.risk_now)):
                 if value is not None:
-                    gauge.add_metric([status.experiment, arm.arm], value)
-    for (topic, partition), records in owned.lag.items():
-        lag.add_metric([topic, str(partition)], records)
-    yield from (windows, allocation, lift, risk, lag)
+                    gauge.add_metric([name, arm.arm], value)
+            for bound, value in zip(("lower", "upper"), arm.interval or (), strict=False):
+                bounds.add_metric([name, arm.arm, bound], value)
+            for verdict in get_args(Verdict):
+                verdicts.add_metric([name, arm.arm, verdict], arm.verdict == verdict)
+    yield from (visitors, allocation, lift, bounds, risk, verdicts)
 
 
 def _counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
