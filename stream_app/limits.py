@@ -13,3 +13,4 @@ VISITOR_ID_LENGTH = 512
 REQUESTS_IN_FLIGHT = 1000  # on one worker
 MODEL_BYTES = 16 * 1024 * 1024
 LINEAR_TERMS = 40_000  # LinUCB's arms × (context width)², which every tally and plan then carries
+GUARDRAILS = 4  # in one experiment; each keeps its own open windows
