@@ -57,12 +57,12 @@ def upworthy(path: Path, count: int, seed: int) -> Iterator[Settings]:
 
 
 def errors(
-    policy: str, settings: Settings, runs: int, seed: int, workers: int | None
+    policy: str, settings: Settings, runs: int, seed: int, workers: int | None, growth: float
 ) -> list[tuple[bool, bool]]:
     """For each run, whether it had a wrong verdict, and whether a wrong `best_in_group`."""
     arms = [f"arm{number}" for number in range(len(settings["world"]["means"]))]
     experiment = Experiment.from_dict({"name": "calibration", "arms": arms, "policy": policy, **settings})
-    simulation = simulate(experiment, runs=runs, visits=VISITS, seed=seed, workers=workers)
+    simulation = simulate(experiment, runs=runs, visits=VISITS, seed=seed, workers=workers, growth=growth)
     return [(run.wrong, run.wrong_group) for run in simulation.results]
 
 
@@ -70,6 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--growth", type=float, default=0.01, help="of the visitors, between plans")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--policy", action="append", choices=get_args(PolicyName), help="by default, all")
     parser.add_argument("--world", action="append", choices=[*WORLDS, "upworthy"], help="by default, all")
@@ -91,9 +92,11 @@ def main() -> None:
             seed = 1000 * options.seed + get_args(PolicyName).index(policy)
             if world == "upworthy":
                 each = enumerate(upworthy(options.upworthy, runs, seed), seed * runs)
-                found = [errors(policy, settings, 1, number, 1)[0] for number, settings in each]
+                found = [
+                    errors(policy, settings, 1, number, 1, options.growth)[0] for number, settings in each
+                ]
             else:
-                found = errors(policy, WORLDS[world], runs, seed, options.workers)
+                found = errors(policy, WORLDS[world], runs, seed, options.workers, options.growth)
             wrong, wrong_group = np.mean(found, axis=0)
             failed |= max(wrong, wrong_group) > highest
             print(f"{world:<20}{policy:<16}{wrong:>7.1%}{wrong_group:>12.1%}", flush=True)

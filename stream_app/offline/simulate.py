@@ -31,18 +31,21 @@ def simulate(
     runs: int = RUNS,
     visits: int = VISITS,
     seed: int = 0,
+    growth: float = REFRESH,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Simulation:
     """Run the experiment many times in its `[world]`, with no broker.
 
     visits: the visitors that a run enrols. `split` and `track_and_stop` end sooner if they finish.
+    growth: the visitors that each plan serves, as a share of those so far. More is quicker, and coarser.
     workers: the processes to use, by default one a core. The result does not depend on it.
     progress: called with the share of the runs that is done.
     """
     require_whole("runs", runs, 1)
     require_whole("visits", visits, 1)
     require_whole("seed", seed, 0)
+    require(0 < growth <= 1, f"growth is {growth}. Give a share above 0 and at most 1, such as 0.01.")
     loaded = experiment if isinstance(experiment, Experiment) else Experiment.load(experiment)
     try:
         scenario = Scenario.of(loaded)
@@ -53,11 +56,11 @@ def simulate(
         years < 1000,
         f"{visits:,} visitors would take {years:,.0f} years. Lower --visits, or raise visits_per_day.",
     )
-    results = spread(partial(_run, scenario, int(visits), seed), runs, workers, progress)
+    results = spread(partial(_run, scenario, int(visits), growth, seed), runs, workers, progress)
     return Simulation(scenario, int(visits), results)
 
 
-def _run(scenario: Scenario, visits: int, seed: int, number: int) -> Run:
+def _run(scenario: Scenario, visits: int, growth: float, seed: int, number: int) -> Run:
     rng, start = generator(seed, number), scenario.definition.started_at
     truth = Truth(scenario, rng)
     traffic = Traffic(scenario, truth, rng)
@@ -72,7 +75,8 @@ def _run(scenario: Scenario, visits: int, seed: int, number: int) -> Run:
         recommended = status.risk_now, status.recommended != truth.better
         return traffic.enrolled, day(engine.time), traffic.regret, *judged, *recommended
 
-    moments = [moment() for step in _steps(scenario, engine, traffic, visits) if step % TRACE_EVERY == 0]
+    steps = _steps(scenario, engine, traffic, visits, growth)
+    moments = [moment() for step in steps if step % TRACE_EVERY == 0]
     alerts, verdicts = engine.alerts, _verdicts(engine)
     finished = len(verdicts) == len(scenario.definition.arms) - 1
     return Run(
@@ -95,7 +99,7 @@ def _verdicts(engine: Engine) -> list[Alert]:
     return [alert for alert in engine.alerts if alert.kind in ("better", "worse", "not_better")]
 
 
-def _steps(scenario: Scenario, engine: Engine, traffic: Traffic, visits: int) -> Iterator[int]:
+def _steps(scenario: Scenario, engine: Engine, traffic: Traffic, visits: int, growth: float) -> Iterator[int]:
     """Play a run, and give each step's number once the engine has learnt from it.
 
     A step is as many visitors as a live plan serves. All of them are offered to the engine, which in
@@ -111,7 +115,7 @@ def _steps(scenario: Scenario, engine: Engine, traffic: Traffic, visits: int) ->
         return step + 1
 
     while traffic.enrolled < visits and (intake := float(engine.learner.plan.enrol @ scenario.shares)) > 0:
-        wanted = max(SMALLEST_BATCH, REFRESH * traffic.enrolled) / intake
+        wanted = max(SMALLEST_BATCH, growth * traffic.enrolled) / intake
         if gap:
             wanted = min(wanted, scenario.longest_step(time) / gap)
         count = min(math.ceil(wanted), LARGEST_BATCH, visits - traffic.enrolled)
