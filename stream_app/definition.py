@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from stream_app import limits
 from stream_app.arrays import Floats
 from stream_app.errors import UserError, require, suggestion
-from stream_app.experiment import Experiment
+from stream_app.experiment import Experiment, RewardRule, Stopping
 
 State = Literal["running", "paused", "stopped", "deleted"]
 Command = Literal["apply", "pause", "resume", "stop", "delete"]
@@ -33,6 +33,7 @@ FIXED: Mapping[str, str] = MappingProxyType(
         "seasons": "visitors are already in the old seasons",
         "reward": "the outcomes so far measure the old reward",
         "stopping": "a rule chosen after seeing the data does not hold its risk",
+        "guardrails": "a guardrail must follow every visitor from their first visit",
     }
 )
 
@@ -117,6 +118,20 @@ class Definition(Struct, frozen=True, kw_only=True):
         if (sd := self.experiment.stopping.sd) is None:
             return None
         return np.full(self.shape, np.square(sd, dtype=np.float64).T)
+
+    def guarding(self, number: int) -> Self:
+        """The test that a guardrail runs: the same visitors, with its event as the reward.
+
+        Harm is judged on the visitors as they come, with no weights or seasons to wait for.
+        """
+        experiment, guardrail = self.experiment, self.experiment.guardrails[number]
+        shadow = Experiment(
+            name=self.name,
+            arms=self.arms,
+            reward=RewardRule(event=guardrail.event, window=guardrail.window, grace=experiment.reward.grace),
+            stopping=Stopping(risk=experiment.stopping.risk / len(experiment.guardrails)),
+        )
+        return structs.replace(self, experiment=shadow)
 
     def after(self, command: Command) -> Self:
         """The next revision, if the lifecycle allows the command."""

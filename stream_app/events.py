@@ -11,7 +11,10 @@ FeatureValue = bool | float | str | list[float | None] | None
 Reason = Literal["new", "returning", "not_enrolled", "arm_closed", "paused", "stopped", "forced"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 Verdict = Literal["better", "worse", "not_better", "inconclusive"]
-AlertKind = Literal["better", "worse", "not_better", "best_in_group", "finished", "inconclusive", "data_lost"]
+HealthKind = Literal[
+    "no_rewards", "late_rewards", "rejected_events", "sample_mismatch", "group_shift", "lag", "data_lost"
+]
+AlertKind = Literal[Verdict, "best_in_group", "finished", "guardrail", HealthKind, "recovered"]
 RejectReason = Literal[
     "empty",
     "too_large",
@@ -85,6 +88,9 @@ class Alert(Struct, kw_only=True, omit_defaults=True):
     tied: list[str] | None = None  # for best_in_group: the other arms that are within the margin of this one
     lift: float | None = None
     interval: tuple[float, float] | None = None
+    event: str | None = None  # for guardrail: `lift` and `interval` are then of this event's rate
+    during: list[HealthKind] | None = None  # the health alerts that were active when this was found
+    clears: str | None = None  # for recovered: the id of the health alert that has ended
     risk: float
     rule: str
     visitors: int

@@ -121,6 +121,17 @@ class Visits(Section, frozen=True, kw_only=True):
         require(bool(self.event.strip()), "event needs the name of a raw event")
 
 
+class Guardrail(Section, frozen=True, kw_only=True):
+    """An arm is closed once it is shown to raise the share of visitors with this event in this window."""
+
+    event: str
+    window: str = "1h"
+
+    def __post_init__(self) -> None:
+        require(bool(self.event.strip()), "event needs the name of the event that does harm")
+        milliseconds(self.window)
+
+
 class Experiment(Section, frozen=True, kw_only=True):
     """An A/B/n test. The first arm is the control."""
 
@@ -137,6 +148,7 @@ class Experiment(Section, frozen=True, kw_only=True):
     stopping: Stopping = Stopping()
     seasons: Seasons | None = None
     visits: Visits | None = None
+    guardrails: tuple[Guardrail, ...] = ()
     ucb: Ucb = Ucb()
     linucb: Ucb = Ucb()
     thompson: Thompson = Thompson()
@@ -164,8 +176,20 @@ class Experiment(Section, frozen=True, kw_only=True):
         for arm in self.overrides.values():
             require(arm in self.arms, f"overrides names no arm: {arm!r}. {suggestion(arm, self.arms)}")
         require(self.stopping.sd is None or self.reward.kind == "amount", 'sd needs kind = "amount"')
+        self._check_guardrails()
         if self.world is None:  # otherwise a simulation supplies the world's
             self.require_known_sd()
+
+    def _check_guardrails(self) -> None:
+        events = [guardrail.event for guardrail in self.guardrails]
+        require(
+            len(events) <= limits.GUARDRAILS,
+            f"there are {len(events)} guardrails; the limit is {limits.GUARDRAILS}",
+        )
+        require(len(set(events)) == len(events), "two guardrails name the same event; remove one")
+        for table, event in (("reward", self.reward.event), ("visits", self.visits and self.visits.event)):
+            require(event not in events, f"{event!r} is the event of [{table}], so no guardrail can watch it")
+        require(self.floor > 0 or not events, "a guardrail needs every arm to keep some traffic: raise floor")
 
     def require_known_sd(self) -> None:
         require(

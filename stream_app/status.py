@@ -5,7 +5,7 @@ from typing import Literal, Self
 from msgspec import Struct, structs
 
 from stream_app.definition import Definition
-from stream_app.events import Verdict
+from stream_app.events import HealthKind, Verdict
 
 
 class RewardCounts(Struct):
@@ -26,6 +26,18 @@ class ArmStatus(Struct):
     risk_now: float | None = None
     verdict: Verdict | None = None
     dropped: bool = False
+    closed_by: str | None = None  # the event of the guardrail that closed it
+    reached_during: list[HealthKind] = []  # the health alerts that were active at its verdict
+    verdict_in: int | None = None  # the milliseconds that its verdict should still take
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether its visitors get the control."""
+        return self.dropped or self.closed_by is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.verdict is None and not self.is_withdrawn
 
 
 class CellStatus(Struct):
@@ -38,6 +50,15 @@ class CellStatus(Struct):
     closed: int = 0
     reward_sum: float = 0.0
     reward_so_far: float = 0.0
+
+
+class HealthAlert(Struct):
+    """One that has been raised, and not yet cleared."""
+
+    kind: HealthKind
+    since: int
+    message: str
+    alert_id: str
 
 
 class Status(Struct, kw_only=True):
@@ -55,6 +76,7 @@ class Status(Struct, kw_only=True):
     recommended: list[str] = []
     risk_now: float = 1.0
     best: dict[str, list[str]] = {}  # by group, once known: its best arm, then any that are as good
+    health: list[HealthAlert] = []
     control: str
     control_rate: float | None = None
     arms: list[ArmStatus]

@@ -63,6 +63,9 @@ class Tally(Struct, kw_only=True):
     moments: Floats | None = None
     closed: list[Slice]
     lost: list[str]  # the places where Kafka deleted records before they were read
+    accepted: int = 0  # the partition's events, whichever experiments they were for
+    rejected: int = 0
+    guardrail: int | None = None  # if set, the windows and sums are those of this guardrail's event
 
 
 class Linear(Struct, kw_only=True):
@@ -86,6 +89,7 @@ class Plan(Struct, kw_only=True):
     # away, so it must be offered all the traffic, from which it also learns the groups' shares.
     enrol: Floats
     linear: Linear | None = None  # with it, `probabilities` only reports the shares served so far
+    closed: list[int] = []  # the arms that a guardrail has closed
 
     @classmethod
     def first(cls, definition: Definition) -> Self:

@@ -10,7 +10,7 @@ from stream_app import wire
 from stream_app.arrays import Rows
 from stream_app.durations import MINUTE, SECOND
 from stream_app.engine.grouping import Profiles
-from stream_app.engine.ledger import LedgerExtent
+from stream_app.engine.ledger import Ledger, LedgerExtent
 from stream_app.engine.log import Extent
 from stream_app.engine.store import Records, Store, take
 from stream_app.engine.trial import Current, Trial
@@ -29,11 +29,13 @@ class Head(Struct):
 
 
 class Report(NamedTuple):
-    """What the learner last heard from this partition about an experiment."""
+    """What the learner last heard from this partition about a ledger."""
 
     oldest_plan: int
     revision: int
     watermark: int
+    accepted: int
+    rejected: int
 
 
 class Assigner:
@@ -43,34 +45,45 @@ class Assigner:
         self.watermark = self._void_before = NEVER
         self._waiting = WaitingRewards()
         self._losses: list[str] = []
-        self._reports: dict[str, Report] = {}
+        self._accepted = self._rejected = 0  # since this process took the partition
+        self._reports: dict[str, Report] = {}  # by the ledger's name
         self._extents: dict[str, LedgerExtent] = {}  # of the ledgers that are unchanged since they were saved
-        self._deleted: list[Trial] = []
+        self._deleted: list[Ledger] = []
         self._obsolete: list[str] = []
 
     def follow(self, experiments: Iterable[Current]) -> None:
         """Take up new experiments, revisions and plans, and let go of any experiment that is missing."""
         known, self.trials = self.trials, {}
         for current in experiments:
-            trial = known.pop(current.definition.id, None) or Trial(current, self._waiting, self._seed)
+            if (trial := known.pop(current.definition.id, None)) is None:
+                trial = Trial(current, self._waiting, self._seed)
+                for ledger in trial.ledgers:
+                    self._reports[ledger.name] = Report(0, 0, NEVER, self._accepted, self._rejected)
             trial.follow(current)
             self.trials[current.definition.id] = trial
-        for experiment, trial in known.items():
-            self._deleted.append(trial)
-            self._reports.pop(experiment, None)
+        for ledger in _ledgers(known):
+            self._deleted.append(ledger)
+            del self._reports[ledger.name]
 
     def assign(self, experiment: str, visits: Rows, profiles: Profiles) -> Rows:
+        self._accepted += len(visits)
         return self.trials[experiment].assign(visits, profiles, self.watermark)
 
     def reward(self, rewards: Rows) -> None:
         first = self._waiting.add(rewards)
-        for trial in self.trials.values():
-            trial.ledger.join(first, self.watermark)
+        self._accepted += len(rewards)
+        for ledger in _ledgers(self.trials):
+            ledger.join(first, self.watermark)
+
+    def count_input(self, *, raw: int, rejected: int) -> None:
+        """Note events that came as neither visit nor reward. Each experiment hears of them all."""
+        self._accepted += raw
+        self._rejected += rejected
 
     def advance(self, watermark: int) -> None:
         """Every input from before this time has been seen, so windows that ended by then are due."""
         self.watermark = max(self.watermark, watermark)
-        longest = max((trial.ledger.lifetime for trial in self.trials.values()), default=0)
+        longest = max((ledger.lifetime for ledger in _ledgers(self.trials)), default=0)
         if len(orphans := self._waiting.expire(self.watermark - longest)):
             for trial in self.trials.values():
                 trial.ledger.count_orphans(orphans)
@@ -83,55 +96,68 @@ class Assigner:
 
     @property
     def is_behind(self) -> bool:
-        return any(trial.ledger.is_due(self.watermark) for trial in self.trials.values())
+        return any(ledger.is_due(self.watermark) for ledger in _ledgers(self.trials))
 
     def close(self) -> Iterator[tuple[Trial, Rows]]:
         """Close due windows a slice at a time, for as long as the caller takes their outcomes."""
         for trial in self.trials.values():
-            while trial.ledger.is_due(self.watermark):
-                yield trial, trial.ledger.close_slice(self.watermark, self._void_before)
+            for ledger in trial.ledgers:
+                while ledger.is_due(self.watermark):
+                    outcomes = ledger.close_slice(self.watermark, self._void_before)
+                    if ledger is trial.ledger:
+                        yield trial, outcomes
 
     def tallies(self, time: int) -> list[Tally]:
         """The news for the learner. Even an idle partition has some, as scoring waits for its oldest plan."""
         tallies = []
-        for experiment, trial in self.trials.items():
-            ledger, last = trial.ledger, self._reports.get(experiment, Report(0, 0, NEVER))
-            report = Report(ledger.oldest_plan(trial.plan.version), trial.definition.revision, self.watermark)
-            overdue = report.watermark - last.watermark >= min(max(ledger.lifetime // 10, SECOND), MINUTE)
-            if ledger.changed:
-                self._extents.pop(experiment, None)
-            elif report[:2] == last[:2] and not overdue and not self._losses:
-                continue
-            self._reports[experiment] = report
-            tally = Tally(
-                experiment=experiment,
-                revision=report.revision,
-                partition=self._partition,
-                partitions=self._partitions,
-                time=time,
-                watermark=self.watermark,
-                oldest_plan=report.oldest_plan,
-                live=ledger.live,
-                counts=ledger.counts,
-                delays=ledger.delays,
-                moments=ledger.moments if ledger.moments.size and ledger.changed else None,
-                closed=ledger.closed,
-                lost=self._losses,
-            )
-            tallies += _split(tally)
-            ledger.start_tally()
+        for trial in self.trials.values():
+            for ledger in trial.ledgers:
+                if tally := self._tally(trial, ledger, time):
+                    tallies += _split(tally)
+                    ledger.start_tally()
         self._losses = []
         return tallies
+
+    def _tally(self, trial: Trial, ledger: Ledger, time: int) -> Tally | None:
+        last, oldest_plan = self._reports[ledger.name], ledger.oldest_plan(trial.plan.version)
+        report = Report(
+            oldest_plan, trial.definition.revision, self.watermark, self._accepted, self._rejected
+        )
+        overdue = report.watermark - last.watermark >= min(max(ledger.lifetime // 10, SECOND), MINUTE)
+        if ledger.changed:
+            self._extents.pop(ledger.name, None)
+        elif report[:2] == last[:2] and not overdue and not self._losses:
+            return None
+        self._reports[ledger.name] = report
+        return Tally(
+            experiment=trial.definition.id,
+            revision=report.revision,
+            partition=self._partition,
+            partitions=self._partitions,
+            time=time,
+            watermark=self.watermark,
+            oldest_plan=oldest_plan,
+            live=ledger.live,
+            # A guardrail's events are no rewards, and must not be counted among them.
+            counts=ledger.counts if ledger is trial.ledger else np.zeros_like(ledger.counts),
+            delays=ledger.delays,
+            moments=ledger.moments if ledger.moments.size and ledger.changed else None,
+            closed=ledger.closed,
+            lost=self._losses,
+            accepted=report.accepted - last.accepted,
+            rejected=report.rejected - last.rejected,
+            guardrail=ledger.guardrail,
+        )
 
     def save(self, store: Store) -> None:
         """Write what has changed. Call it after `tallies`, since untallied counts are not stored."""
         while self._deleted:
-            self._deleted.pop().ledger.erase(store)
+            self._deleted.pop().erase(store)
         while self._obsolete:
             del store[self._obsolete.pop()]
         self._extents = {
-            experiment: self._extents.get(experiment) or trial.ledger.save(store)
-            for experiment, trial in self.trials.items()
+            ledger.name: self._extents.get(ledger.name) or ledger.save(store)
+            for ledger in _ledgers(self.trials)
         }
         head = Head(self.watermark, self._void_before, self._waiting.log.save(store), self._extents)
         store["assigner"] = wire.pack(head)
@@ -141,11 +167,16 @@ class Assigner:
         head = take(records, "assigner", Head)
         self.watermark, self._void_before = head.watermark, head.void_before
         self._waiting.log.restore(records, head.rewards)
-        for experiment, extent in head.ledgers.items():
-            if experiment in self.trials:
-                self.trials[experiment].ledger.restore(records, extent)
+        ledgers = {ledger.name: ledger for ledger in _ledgers(self.trials)}
+        for name, extent in head.ledgers.items():
+            if name in ledgers:
+                ledgers[name].restore(records, extent)
             else:
-                self._obsolete += [key for key in records if key.startswith(f"{experiment}/")]
+                self._obsolete += [key for key in records if key.startswith(f"{name}/")]
+
+
+def _ledgers(trials: dict[str, Trial]) -> list[Ledger]:
+    return [ledger for trial in trials.values() for ledger in trial.ledgers]
 
 
 def _split(tally: Tally) -> list[Tally]:
@@ -162,5 +193,7 @@ def _split(tally: Tally) -> list[Tally]:
             delays=np.zeros_like(tally.delays),
             moments=None,
             lost=[],
+            accepted=0,
+            rejected=0,
         )
     return [*parts, tally]

@@ -30,6 +30,8 @@ class _Record(NamedTuple):
 class Engine:
     """Assigns visitors, joins rewards and learns. Its clock moves only when you call `advance`.
 
+    With `monitored`, it raises health alerts too, as a worker does.
+
     >>> engine = Engine(Experiment(name="checkout", arms=("control", "express")))
     >>> engine.assign("visitor-1").reason
     'new'
@@ -40,14 +42,20 @@ class Engine:
     """
 
     def __init__(
-        self, experiment: Experiment, model: Model | None = None, *, seed: int = 0, time: int | None = None
+        self,
+        experiment: Experiment,
+        model: Model | None = None,
+        *,
+        seed: int = 0,
+        time: int | None = None,
+        monitored: bool = False,
     ) -> None:
         if model is None and experiment.model:
             model = Model.load(experiment.model)
         self.time = now() if time is None else time
         self.grouping = Grouping(experiment, model)
         self.definition = Definition(experiment=experiment, groups=self.grouping.groups, started_at=self.time)
-        self.learner = Learner(self.definition, self.grouping.context_width, refresh=0)
+        self.learner = Learner(self.definition, self.grouping, refresh=0, monitored=monitored)
         self._alerts: list[Alert] = []
         self._intake, self._inbox, self._offset = Intake(1), Inbox(seed=seed), 0
         self._assigner = self._inbox.assigner
@@ -81,7 +89,7 @@ class Engine:
             pass
 
     def close_all(self) -> None:
-        self.advance(self.time + self._trial.ledger.lifetime)
+        self.advance(self.time + max(ledger.lifetime for ledger in self._trial.ledgers))
 
     @property
     def alerts(self) -> list[Alert]:

@@ -12,7 +12,7 @@ from stream_app.engine.enrolling import NEW, find
 from stream_app.engine.index import Chains, newest, older
 from stream_app.engine.rows import KEY
 from stream_app.kernels import kernel
-from stream_app.tallies import CAPPED, DUPLICATE, IGNORED, JOINED, LATE, VOID
+from stream_app.tallies import CAPPED, DUPLICATE, JOINED, LATE, VOID
 
 SKEW = 5000  # a reward may be stamped this many milliseconds before its visit
 UNMATCHED = -1
@@ -29,6 +29,8 @@ class Terms(NamedTuple):
     lifetime: int
     binary: bool
     cap: float
+    harms: tuple[int, ...]  # the guardrails' events, which are never rewards; padded with −1 to one length
+    other_events: int  # what becomes of them: IGNORED, or UNMATCHED to leave them to another ledger
 
 
 class Books(NamedTuple):
@@ -55,8 +57,8 @@ def _result(reward: np.void, start: int, is_open: bool, terms: Terms) -> int:
     """What becomes of a reward, given the start of its visitor's window."""
     if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
         return UNMATCHED
-    if terms.event != 0 and reward["event"] != terms.event:
-        return IGNORED
+    if (terms.event != 0 and reward["event"] != terms.event) or reward["event"] in terms.harms:
+        return terms.other_events
     if is_open and reward["timestamp"] < start - SKEW:
         return UNMATCHED
     if reward["repeat"]:

@@ -1,24 +1,22 @@
-"""Turns an experiment's estimates into verdicts, and raises each alert once."""
+"""Turns an experiment's estimates into verdicts, and finds each only once."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from stream_app.definition import Definition
-from stream_app.engine.rows import name_hash
-from stream_app.events import Alert, AlertKind, Verdict
+from stream_app.engine.findings import Finding
+from stream_app.events import HealthKind, Verdict
 from stream_app.evidence import Evidence
 from stream_app.policies.floors import FOUND, IN_SIGHT, SEARCHING
 from stream_app.stopping.glr import Glr
 from stream_app.stopping.sequence import ConfidenceSequence
-from stream_app.stopping.verdicts import Estimate, Leader, announce, announce_leader
+from stream_app.stopping.verdicts import Estimate, Leader, announce, announce_harm, announce_leader
 
-LOSSES_REMEMBERED = 1000
 PROMISING = 0.3  # of the way to a verdict: about one standard error
 
 
@@ -27,10 +25,8 @@ class Standing(Struct):
     risks: dict[str, float] = {}  # of each decided arm, at its verdict
     best: dict[str, list[str]] = {}  # by group: the arm announced as its best, then any as good
     finished: bool = False
-    losses: list[str] = []  # already announced; every partition reports the same ones
-
-
-Finding = tuple[AlertKind, str, dict[str, Any]]  # the kind, what tells it from others of its kind, and fields
+    closed: dict[str, str] = {}  # by arm: the event of the guardrail that closed it
+    reached_during: dict[str, list[HealthKind]] = {}  # by arm: the health alerts active at its verdict
 
 
 class Judge:
@@ -43,13 +39,14 @@ class Judge:
     def follow(self, definition: Definition) -> None:
         """Take up a revision, or a standing and a rule's state that have been restored."""
         self.definition, self._stopping = definition, definition.experiment.stopping
-        self.present = np.array([arm not in definition.dropped for arm in definition.arms])
         self._review()
         self._read_estimates()
 
     def _review(self) -> None:
-        arms, verdicts, dropped = self.definition.arms, self.standing.verdicts, self.definition.dropped
-        self._waiting = [arm for arm in arms[1:] if arm not in verdicts and arm not in dropped]
+        arms, verdicts = self.definition.arms, self.standing.verdicts
+        withdrawn = {*self.definition.dropped, *self.standing.closed}
+        self.present = np.array([arm not in withdrawn for arm in arms])
+        self._waiting = [arm for arm in arms[1:] if arm not in verdicts and arm not in withdrawn]
         self._signed = sum(verdict in ("better", "worse") for verdict in verdicts.values())
         self.undecided = np.array([bool(self._waiting), *(arm in self._waiting for arm in arms[1:])])
 
@@ -64,13 +61,22 @@ class Judge:
         waiting = map(self.estimates.__getitem__, self._waiting)
         return IN_SIGHT if any(each.effect > PROMISING * each.radius for each in waiting) else SEARCHING
 
-    def alerts(
-        self, evidence: Evidence, losses: Sequence[str], *, visitors: int, time: int, watermark: int
-    ) -> list[Alert]:
+    def close(self, number: int, event: str, estimate: Estimate) -> Iterator[Finding]:
+        """Close an arm that a guardrail has found harmful. Its visitors now see the control, so it gets no
+        verdict afterwards."""
+        if self.present[number] and self.definition.state != "stopped":
+            control, arm = self.definition.arms[0], self.definition.arms[number]
+            self.standing.closed[arm] = event
+            self._review()
+            fields = {"arm": arm, "event": event, "lift": estimate.lift, "interval": estimate.interval}
+            message = announce_harm(estimate, arm=arm, control=control, event=event)
+            yield "guardrail", arm, fields | {"rule": "sequence", "message": message}
+
+    def findings(self, evidence: Evidence, watermark: int) -> list[Finding]:
         """Durations count up to the `watermark`, so that a backlog is read before a deadline falls."""
         definition, stopping = self.definition, self._stopping
         age = max(watermark - definition.started_at, 0)
-        findings = list(self._losses(losses))
+        findings: list[Finding] = []
         self._update(evidence)
         if stopping.rule != "none" and definition.state != "stopped" and age >= stopping.min_duration_ms:
             while not self.standing.finished and (verdicts := list(self._verdicts())):
@@ -78,30 +84,11 @@ class Judge:
                 self._update(evidence)  # the risk that they free may settle others
             findings += self._ending(age)
             findings += self._leaders()
-        return [
-            Alert(
-                alert_id=f"{definition.id}/{kind}/{subject}".rstrip("/"),
-                experiment=definition.name,
-                kind=kind,
-                risk=stopping.risk,
-                rule=stopping.rule,
-                visitors=visitors,
-                timestamp=time,
-                **fields,
-            )
-            for kind, subject, fields in findings
-        ]
+        return findings
 
     def _update(self, evidence: Evidence) -> None:
         self.rule.update(evidence, self._signed)
         self._read_estimates()
-
-    def _losses(self, losses: Sequence[str]) -> Iterator[Finding]:
-        for loss in losses:
-            if (subject := f"{name_hash(loss):x}") not in self.standing.losses:
-                self.standing.losses = [*self.standing.losses[-LOSSES_REMEMBERED:], subject]
-                consequence = "Windows that may have lost a reward are left out, not counted as zeros."
-                yield "data_lost", subject, {"message": f"{loss}. {consequence}"}
 
     def _verdicts(self) -> Iterator[Finding]:
         estimates = self.estimates
@@ -130,7 +117,8 @@ class Judge:
         for arm in undecided:
             yield self._decide(arm, "inconclusive", self.estimates[arm])
         if not undecided:
-            verdicts = ", ".join(f"{arm} is {v.replace('_', ' ')}" for arm, v in standing.verdicts.items())
+            ends = standing.verdicts | dict.fromkeys(standing.closed, "closed by a guardrail")
+            verdicts = ", ".join(f"{arm} is {end.replace('_', ' ')}" for arm, end in ends.items())
             message = f"Every variant has a verdict: {verdicts}. {self.rule.assumption}"
             yield "finished", "", {"message": message.rstrip()}
 

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stream_app import wire
 from stream_app.arrays import Floats
 from stream_app.definition import Definition
+from stream_app.engine.chronicle import Chronicle
+from stream_app.engine.findings import Finding, alerts
+from stream_app.engine.grouping import Grouping
+from stream_app.engine.guard import Guard
 from stream_app.engine.judge import Judge, Standing
+from stream_app.engine.monitor import Health, Monitor
 from stream_app.engine.scoring import ScoringQueue
 from stream_app.engine.store import Records, Store, take
 from stream_app.engine.summary import summarise
@@ -36,13 +41,17 @@ class Progress(Struct, kw_only=True):
     standing: Standing
     arrays: dict[str, np.ndarray] = {}
     unscored: tuple[int, int] = (0, 1)
+    health: Health = field(default_factory=Health)
+    has_timeline: bool = False
 
 
 class Learner:
-    def __init__(self, definition: Definition, context_width: int = 0, *, refresh: float = REFRESH) -> None:
+    def __init__(
+        self, definition: Definition, grouping: Grouping, *, refresh: float = REFRESH, monitored: bool = True
+    ) -> None:
         self.definition, self._refresh = definition, refresh
         self._policy = policy_for(definition)
-        self.evidence = Evidence(definition, context_width)
+        self.evidence = Evidence(definition, grouping.context_width)
         self._judge = Judge(definition)
         self._progress = Progress(
             plan=Plan.first(definition),
@@ -53,7 +62,10 @@ class Learner:
             standing=self._judge.standing,
         )
         self._queue = ScoringQueue(f"{definition.id}/unscored")
-        self._queue.publish(self.plan)
+        self._guards = [Guard(definition, number) for number in range(len(definition.experiment.guardrails))]
+        self._publish()
+        self._monitor = Monitor(definition, grouping.model, self._progress.health) if monitored else None
+        self.chronicle = Chronicle(definition)
         self._saved_groups: dict[str, bytes] = {}
 
     @property
@@ -69,37 +81,50 @@ class Learner:
             self.definition = definition
             self._judge.follow(definition)
             self._policy = policy_for(definition)
+            if self._monitor:
+                self._monitor.definition = definition
 
-    def learn(self, tallies: Sequence[Tally]) -> list[Alert]:
-        """Take in one or more tallies. `plan` may be a new one afterwards."""
+    def learn(self, tallies: Sequence[Tally], now: int = 0) -> list[Alert]:
+        """Take in one or more tallies. `plan` may be a new one afterwards. `now` shows how old they are."""
+        progress, evidence, judge = self._progress, self.evidence, self._judge
+        own = [tally for tally in tallies if tally.guardrail is None]
+        watermark = self._take(own, partitions=tallies[0].partitions)
+        findings: list[Finding] = []
+        for guard in self._guards:
+            for arm, estimate in guard.harmful(tallies, evidence):
+                findings += judge.close(arm, guard.event, estimate)
+        findings += judge.findings(evidence, watermark)
+
+        visitors = evidence.live["visitors"].sum(axis=1)
+        enrolled = int(visitors.sum())
+        events = enrolled + progress.counts[JOINED]
+        revised = self.definition.revision > progress.planned_revision
+        if findings or revised or events > progress.planned_events * (1 + self._refresh):
+            self._plan(visitors, events)
+        if monitor := self._monitor:
+            enrolling = self.definition.state == "running" and bool(self.plan.enrol.any())
+            now = max(now, progress.time)
+            health = monitor.findings(
+                own, evidence, progress.counts, enrolling=enrolling, now=now, watermark=watermark
+            )
+            findings = [*health, *monitor.qualified(findings, judge.standing.reached_during)]
+        return alerts(self.definition, findings, visitors=enrolled, time=progress.time)
+
+    def _take(self, tallies: Sequence[Tally], partitions: int) -> int:
+        """Add the tallies up, score what may now be scored, and return the lowest partition's watermark."""
         progress = self._progress
         for tally in tallies:
             self.evidence.add(tally)
             progress.counts += tally.counts
             progress.time = max(progress.time, tally.time)
-            progress.oldest_plans[tally.partition] = tally.oldest_plan
             progress.watermarks[tally.partition] = tally.watermark
-        everyone = len(progress.watermarks) == tallies[0].partitions
-        frontier = min(progress.oldest_plans.values()) if everyone else 0
-        watermark = min(progress.watermarks.values()) if everyone else 0
+        watermark = min(progress.watermarks.values()) if len(progress.watermarks) == partitions else 0
         self.evidence.advance(watermark)
-        for tally in tallies:
-            for part in tally.closed:
-                self._queue.add(part, frontier)
-        for sums, probabilities in self._queue.release(frontier):
+        for sums, probabilities in self._queue.admit(tallies, progress.oldest_plans):
             self._judge.rule.score(sums, probabilities)
-
-        visitors = self.evidence.live["visitors"].sum(axis=1)
-        enrolled = int(visitors.sum())
-        losses = [loss for tally in tallies for loss in tally.lost]
-        alerts = self._judge.alerts(
-            self.evidence, losses, visitors=enrolled, time=progress.time, watermark=watermark
-        )
-        events = enrolled + progress.counts[JOINED]
-        revised = self.definition.revision > progress.planned_revision
-        if alerts or revised or events > progress.planned_events * (1 + self._refresh):
-            self._plan(visitors, events)
-        return alerts
+            if self._monitor:
+                self._monitor.score(sums, probabilities)
+        return watermark
 
     def _plan(self, visitors: Floats, events: float) -> None:
         progress = self._progress
@@ -109,7 +134,12 @@ class Learner:
             progress.plan.enrol[:] = 0
         progress.planned_visitors, progress.planned_events = visitors, float(events)
         progress.planned_revision = self.definition.revision
-        self._queue.publish(progress.plan)
+        progress.plan.closed = list(map(self.definition.arms.index, self._judge.standing.closed))
+        self._publish()
+
+    def _publish(self) -> None:
+        for queue in (self._queue, *(guard.queue for guard in self._guards)):
+            queue.publish(self.plan)
 
     def _outlook(self, visitors: Floats) -> Outlook:
         judge = self._judge
@@ -119,7 +149,9 @@ class Learner:
 
     def status(self) -> Status:
         progress = self._progress
-        return summarise(self._judge, self.evidence, progress.plan, progress.counts, as_of=progress.time)
+        status = summarise(self._judge, self.evidence, progress.plan, progress.counts, as_of=progress.time)
+        status.health = list(progress.health.alerts)
+        return status
 
     def _by_group(self) -> dict[str, np.ndarray]:
         return self.evidence.by_group() | self._judge.rule.by_group()
@@ -135,7 +167,10 @@ class Learner:
             if record != self._saved_groups.get(group):
                 store[f"{self.definition.id}/group/{group}"] = self._saved_groups[group] = record
         self._progress.unscored, self._progress.arrays = self._queue.save(store), self._shared()
+        self._progress.has_timeline = self.chronicle.save(store)
         store[f"{self.definition.id}/progress"] = wire.pack(self._progress)
+        for guard in self._guards:
+            guard.save(store)
 
     def restore(self, records: Records) -> None:
         self._progress = take(records, f"{self.definition.id}/progress", Progress)
@@ -150,8 +185,18 @@ class Learner:
             ).items():
                 arrays[name][number : number + 1] = rows
         self._judge.follow(self.definition)
+        for guard in self._guards:
+            guard.restore(records)
+        if self._progress.has_timeline:
+            self.chronicle.restore(records)
+        if self._monitor:
+            self._monitor.health = self._progress.health
 
     def erase(self, store: Store) -> None:
+        for guard in self._guards:
+            guard.erase(store)
+        if self._progress.has_timeline:
+            self.chronicle.erase(store)
         self._queue.erase(store)
         for key in ("progress", *(f"group/{group}" for group in self.definition.groups)):
             del store[f"{self.definition.id}/{key}"]

@@ -10,6 +10,7 @@ from stream_app.engine.trial import Current
 from stream_app.events import Alert
 from stream_app.status import Status
 from stream_app.tallies import Plan, Tally
+from stream_app.timeline import Timeline, timeline_key
 
 
 @dataclass
@@ -18,6 +19,7 @@ class Lessons:
 
     plans: dict[str, Plan | None] = field(default_factory=dict)
     statuses: dict[str, Status | None] = field(default_factory=dict)
+    timelines: dict[str, Timeline | None] = field(default_factory=dict)  # by `timeline_key`
     alerts: list[Alert] = field(default_factory=list)
 
 
@@ -31,7 +33,7 @@ class Learners:
     def follow(self, experiments: Iterable[Current]) -> None:
         known, self.learners = self.learners, {}
         for definition, grouping, _ in experiments:
-            learner = known.pop(definition.id, None) or Learner(definition, grouping.context_width)
+            learner = known.pop(definition.id, None) or Learner(definition, grouping)
             learner.follow(definition)
             self.learners[definition.id] = learner
         self._deleted += known.values()
@@ -43,12 +45,13 @@ class Learners:
             for tally in tallies
         )
 
-    def handle(self, tallies: Sequence[Tally]) -> Lessons:
+    def handle(self, tallies: Sequence[Tally], now: int = 0) -> Lessons:
         lessons = Lessons()
         for experiment in {learner.definition.id for learner in self._deleted} | set(
             map(_owner, self._obsolete)
         ):
             lessons.plans[experiment] = lessons.statuses[experiment] = None
+            lessons.timelines[timeline_key(experiment)] = None
         by_experiment = defaultdict(list)
         for tally in tallies:
             if tally.experiment in self.learners:  # otherwise it has been deleted
@@ -56,8 +59,11 @@ class Learners:
         for experiment, its_tallies in by_experiment.items():
             learner = self.learners[experiment]
             plan = learner.plan
-            lessons.alerts += learner.learn(its_tallies)
-            lessons.statuses[experiment] = learner.status()
+            lessons.alerts += learner.learn(its_tallies, now)
+            lessons.statuses[experiment] = status = learner.status()
+            learner.chronicle.forecast(learner.definition, status)
+            if timeline := learner.chronicle.record(status):
+                lessons.timelines[timeline_key(experiment)] = timeline
             if learner.plan is not plan:
                 lessons.plans[experiment] = learner.plan
         self._unsaved.update(by_experiment)

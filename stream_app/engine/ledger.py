@@ -5,6 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
+from stream_app import limits
 from stream_app.arrays import Floats, Rows
 from stream_app.definition import Definition
 from stream_app.engine import contexts, enrolling, joining
@@ -14,7 +15,7 @@ from stream_app.engine.log import Extent, Log, MutableLog
 from stream_app.engine.rows import name_hash
 from stream_app.engine.store import Records, Store
 from stream_app.engine.waiting import WaitingRewards
-from stream_app.tallies import CLOSED, COUNTS, DELAY_BUCKETS, LIVE, ORPHAN, Slice, no_moments
+from stream_app.tallies import CLOSED, COUNTS, DELAY_BUCKETS, IGNORED, LIVE, ORPHAN, Slice, no_moments
 
 # Slices grow with the ledger between these sizes, so that the learner's early cohorts stay small
 # even when a backlog closes all at once.
@@ -28,7 +29,20 @@ class LedgerExtent(Struct, array_like=True):
 
 
 class Ledger:
-    def __init__(self, definition: Definition, grouping: Grouping, waiting: WaitingRewards) -> None:
+    """A guardrail has a ledger of its own, which forgets each visitor when their window closes."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        grouping: Grouping,
+        waiting: WaitingRewards,
+        guardrail: int | None = None,
+    ) -> None:
+        self.name, self.guardrail, self._width = definition.id, guardrail, grouping.context_width
+        if guardrail is not None:
+            self.name, self._width = f"{definition.id}#guardrail-{guardrail}", 0
+            definition = definition.guarding(guardrail)
+        harms = [name_hash(each.event) for each in definition.experiment.guardrails]
         rule = definition.experiment.reward
         self.lifetime = rule.lifetime_ms
         self._terms = joining.Terms(
@@ -38,13 +52,15 @@ class Ledger:
             lifetime=self.lifetime,
             binary=rule.kind == "binary",
             cap=float(rule.cap or math.inf),
+            harms=(*harms, *[-1] * (limits.GUARDRAILS - len(harms))),
+            other_events=IGNORED if guardrail is None else joining.UNMATCHED,
         )
-        self._shape, self._width = definition.shape, grouping.context_width
+        self._shape = definition.shape
         self._waiting = waiting
-        self._visitors = Log(f"{definition.id}/visitors", enrolling.VISITOR)
-        self._windows = MutableLog(f"{definition.id}/windows", enrolling.WINDOW)
+        self._visitors = Log(f"{self.name}/visitors", enrolling.VISITOR)
+        self._windows = MutableLog(f"{self.name}/windows", enrolling.WINDOW)
         terms = np.dtype([("terms", contexts.TERM, (grouping.context_terms or 1,))])
-        self._contexts = Log(f"{definition.id}/contexts", terms)  # row for row with the windows, or empty
+        self._contexts = Log(f"{self.name}/contexts", terms)  # row for row with the windows, or empty
         self._no_contexts = self._contexts.rows()["terms"]
         self._by_key = Index(self._visitors, "key")
         self.start_tally()
@@ -63,7 +79,7 @@ class Ledger:
 
     def oldest_plan(self, current: int) -> int:
         """The plan of the oldest open window, or the current one if none is open."""
-        return int(self._visitors.rows()[self._windows.first]["plan"]) if self.open_windows else current
+        return int(self._visitors.rows()[-self.open_windows]["plan"]) if self.open_windows else current
 
     def enrol(
         self, visits: Rows, choices: Rows, context: Floats | None, enrolled: Floats, watermark: int
@@ -98,6 +114,8 @@ class Ledger:
         ours = (orphans["experiment"] == 0) | (orphans["experiment"] == self._terms.experiment)
         if self._terms.event:
             ours &= orphans["event"] == self._terms.event
+        elif self._terms.harms[0] > 0:
+            ours &= ~np.isin(orphans["event"], self._terms.harms)
         self.count(ORPHAN, int(np.count_nonzero(ours)))
 
     def count(self, what: int, count: int) -> None:
@@ -116,6 +134,8 @@ class Ledger:
             self._books(watermark), sums, size - first % size, void_before, self._terms
         )
         self._windows.expire(count)
+        if self.guardrail is not None:
+            self._visitors.expire(count)
         if self._width and len(self._contexts):
             self._contexts.expire(count)
         self.closed.append(Slice(plan, sums))

@@ -4,14 +4,14 @@ Plan v depends on the rewards of earlier plans' visitors, so it is scored only a
 has closed those plans' windows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from stream_app import wire
 from stream_app.arrays import Floats, Rows
 from stream_app.engine.store import Records, Store, take
-from stream_app.tallies import Plan, Slice, add
+from stream_app.tallies import Plan, Slice, Tally, add
 
 SMALLEST_HELD = 64
 
@@ -32,7 +32,18 @@ class ScoringQueue:
         self._plans[plan.version] = Unscored(plan.linear.effective if plan.linear else plan.probabilities, [])
         self._changed.add(plan.version)
 
-    def add(self, part: Slice, frontier: int) -> None:
+    def admit(self, tallies: Sequence[Tally], oldest_plans: dict[int, int]) -> Iterator[tuple[Rows, Floats]]:
+        """Take in the tallies' slices, note each partition's oldest plan, and give what may now be scored."""
+        if not tallies:
+            return
+        oldest_plans.update((tally.partition, tally.oldest_plan) for tally in tallies)
+        frontier = min(oldest_plans.values()) if len(oldest_plans) == tallies[0].partitions else 0
+        for tally in tallies:
+            for part in tally.closed:
+                self._add(part, frontier)
+        yield from self._release(frontier)
+
+    def _add(self, part: Slice, frontier: int) -> None:
         held = self._plans[part.plan].slices
         # Slices that must wait are merged into ever larger ones, which bounds the stored record.
         if part.plan > frontier and held and held[-1]["n"].sum() < SMALLEST_HELD << len(held):
@@ -41,7 +52,7 @@ class ScoringQueue:
             held.append(part.sums)
         self._changed.add(part.plan)
 
-    def release(self, frontier: int) -> Iterator[tuple[Rows, Floats]]:
+    def _release(self, frontier: int) -> Iterator[tuple[Rows, Floats]]:
         """The slices of plans up to the oldest still open anywhere, each with its plan's probabilities."""
         for version in range(next(iter(self._plans)), frontier + 1):
             plan = self._plans[version] if version == frontier else self._plans.pop(version)

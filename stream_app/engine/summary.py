@@ -17,7 +17,7 @@ def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, a
     count = dict(zip(COUNTS, map(int, counts), strict=True))
     known = {arm: estimate for arm, estimate in estimates.items() if math.isfinite(estimate.effect)}
     risks = {arm: min(estimate.risk, standing.risks.get(arm, 1.0)) for arm, estimate in estimates.items()}
-    candidates = [arm for arm in estimates if arm not in definition.dropped]
+    candidates = [arm for arm in estimates if arm not in definition.dropped and arm not in standing.closed]
     return Status(
         experiment=definition.name,
         state="finished" if standing.finished else "running",
@@ -31,7 +31,7 @@ def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, a
         gained=_gained(evidence.closed),
         rewards=RewardCounts(*(count[name] for name in RewardCounts.__struct_fields__)),
         recommended=[arm for arm in candidates if estimates[arm].effect > 0],
-        risk_now=max(risks[arm] for arm in candidates),
+        risk_now=max((risks[arm] for arm in candidates), default=1.0),
         best=dict(standing.best),
         control=definition.arms[0],
         control_rate=fmean(estimate.control for estimate in known.values()) if known else None,
@@ -43,6 +43,8 @@ def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, a
                 interval=estimate.interval,
                 risk_now=risks[arm],
                 verdict=standing.verdicts.get(arm),
+                closed_by=standing.closed.get(arm),
+                reached_during=standing.reached_during.get(arm, []),
             )
             for arm, estimate in estimates.items()
         ],

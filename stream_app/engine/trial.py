@@ -28,6 +28,11 @@ class Trial:
     def __init__(self, current: Current, waiting: WaitingRewards, seed: int) -> None:
         self.definition, self.grouping, self.plan = current
         self.ledger = Ledger(self.definition, self.grouping, waiting)
+        guardrails = range(len(self.definition.experiment.guardrails))
+        self.ledgers = [
+            self.ledger,
+            *(Ledger(self.definition, self.grouping, waiting, n) for n in guardrails),
+        ]
         self._salt = name_hash(f"{self.definition.id}/{seed}")
         self._define(self.definition)
 
@@ -66,8 +71,12 @@ class Trial:
             choices["reason"][forced] = enrolling.NOT_ENROLLED
         self.ledger.enrol(visits, choices, profiles.context, self.plan.enrol, watermark)
         self.ledger.count(FALLBACKS, profiles.fallbacks)
-        if self._dropped:
-            _overrule(choices, np.isin(choices["arm"], self._dropped), 0, "arm_closed")
+        for guarding in self.ledgers[1:]:
+            its_choices = choices.copy()
+            its_choices["row"] = -1  # its rows are numbered differently
+            guarding.enrol(visits, its_choices, None, self.plan.enrol, watermark)
+        if closed := self._dropped + self.plan.closed:
+            _overrule(choices, np.isin(choices["arm"], closed), 0, "arm_closed")
         if self.definition.state == "paused":
             _overrule(choices, slice(None), 0, "paused")
         if self.definition.state == "stopped":

@@ -1,49 +1,49 @@
 """An experiment's status on the screen."""
 
-from datetime import UTC, datetime
 from itertools import groupby
 
-from msgspec import structs
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from stream_app.reports import wording as say
 from stream_app.status import ArmStatus, Status
 
 BAR = 20
-VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "not_better": "bold yellow"}
+VERDICT_STYLES = {"better": "bold green", "worse": "bold red"}
 
 
 def render(status: Status) -> RenderableType:
-    moment = datetime.fromtimestamp(status.as_of / 1000, UTC)
-    rewards = ", ".join(
-        f"{count:,} {result}" for result, count in structs.asdict(status.rewards).items() if count
-    )
     lines = [
-        Text.assemble(
-            (status.experiment, "bold"), f" is {status.state}, as of {moment:%Y-%m-%d %H:%M:%S} UTC"
-        ),
-        Text(f"{status.visitors:,} visitors, {status.closed:,} closed. Rewards: {rewards or 'none yet'}."),
+        Text.assemble((status.experiment, "bold"), f" is {status.state}, as of {say.moment(status.as_of)}"),
+        Text(),
+        Text(say.headline(status), "bold"),
+        *(Text(caveat, "yellow") for caveat in say.caveats(status)),
+        Text(),
     ]
+    return Group(*lines, _facts(status), _arms(status), _cells(status))
+
+
+def _facts(status: Status) -> Table:
+    facts = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    facts.add_row("Visitors", f"{status.visitors:,}, of whose windows {status.closed:,} have closed")
+    facts.add_row("Rewards", say.rewards(status))
     if status.closed:
-        lines.append(Text(f"Reward gained over an even split: about {status.gained:+,.0f}."))
-    notes = {
-        "windows are void, because Kafka deleted rewards before they were read": status.void,
-        "visitors' rewards were capped": status.capped,
-        "visits had a missing or unknown feature": status.fallbacks,
-    }
-    lines += [Text(f"{count:,} {note}.", "yellow") for note, count in notes.items() if count]
-    return Group(*lines, _arms(status), _cells(status))
+        facts.add_row("Gained", f"about {status.gained:+z,.0f} in reward, over an even split")
+    if any(arm.verdict_in is not None for arm in status.arms) and (wait := say.time_to_verdict(status)):
+        facts.add_row("Time to a verdict", wait)
+    problems = [Text.assemble((say.spaced(a.kind), "bold red"), f": {a.message}") for a in status.health]
+    facts.add_row("Health", Text("\n").join(problems) or Text("no alerts", "green"))
+    return facts
 
 
 def _arms(status: Status) -> Table:
     table = _table("arm", ">mean reward", ">lift", ">interval", ">risk now", "verdict")
-    table.add_row(Text(status.control), _figure(status.control_rate), "", "", "", Text("control", "dim"))
+    table.add_row(Text(status.control), say.mean(status.control_rate), "", "", "", Text("control", "dim"))
     for arm in status.arms:
-        lift = "" if arm.lift is None else f"{arm.lift:+.1%}"
-        interval = "{:+.1%} to {:+.1%}".format(*arm.interval) if arm.interval else ""
-        table.add_row(Text(arm.arm), _figure(arm.rate), lift, interval, _risk(arm.risk_now), _verdict(arm))
+        figures = say.mean(arm.rate), say.lift(arm.lift), say.interval(arm.interval), say.risk(arm.risk_now)
+        table.add_row(Text(arm.arm), *figures, Text(say.standing(arm), _style(arm)))
     return table
 
 
@@ -67,15 +67,7 @@ def _table(*headers: str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
 
 
-def _verdict(arm: ArmStatus) -> Text:
-    if arm.verdict:
-        return Text(arm.verdict.replace("_", " "), VERDICT_STYLES[arm.verdict])
-    return Text("dropped" if arm.dropped else "none yet", "dim")
-
-
-def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:,.4g}" if abs(value) < 1000 else f"{value:,.0f}"
-
-
-def _risk(risk: float | None) -> str:
-    return "" if risk is None else "<0.1%" if risk < 0.001 else f"{risk:.1%}"
+def _style(arm: ArmStatus) -> str:
+    if arm.closed_by:
+        return "bold red"
+    return VERDICT_STYLES.get(arm.verdict, "bold yellow") if arm.verdict and not arm.dropped else "dim"

@@ -15,7 +15,7 @@ from stream_app.stopping.scores import SCORES, boundary, least_level, score_apar
 
 
 class ConfidenceSequence(Rule):
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, *, within_groups: bool = True) -> None:
         super().__init__(definition)
         (groups, arms), experiment = definition.shape, definition.experiment
         # Whenever the visitors enrolled are not, at each moment, the mix that the verdict is about.
@@ -24,13 +24,13 @@ class ConfidenceSequence(Rule):
         )
         self._history: Rows = np.zeros(groups, HISTORY)
         self._together: Rows = np.zeros(arms, SCORES)
-        self._apart: Rows = np.zeros((groups, arms, arms), SCORES)
+        self._apart: Rows = np.zeros((groups if within_groups else 0, arms, arms), SCORES)
         self._levels = np.ones((arms, 2))  # the least so far at which each variant was worse, and better
 
     def score(self, sums: Rows, probabilities: Floats) -> None:
         if not self._weighted:
             score_together(self._together, self._history, sums, probabilities)
-        if len(self._history) > 1:
+        if len(self._apart) > 1:
             score_apart(self._apart, self._history, sums, probabilities)
         remember(self._history, sums, self._experiment.reward.kind == "binary")
 

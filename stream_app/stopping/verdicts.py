@@ -67,6 +67,13 @@ def announce(verdict: Verdict, estimate: Estimate, *, arm: str, control: str, ma
     return f"{finding}: lift {estimate.lift:+.1%}, between {interval[0]:+.1%} and {interval[1]:+.1%}."
 
 
+def announce_harm(estimate: Estimate, *, arm: str, control: str, event: str) -> str:
+    rates = (
+        f"{estimate.control + estimate.effect:.2%} of its visitors, against {max(estimate.control, 0):.2%}"
+    )
+    return f"{arm} raises the rate of {event}: {rates}. It is closed, and its visitors now get {control}."
+
+
 def announce_leader(group: str, arm: str, tied: list[str], *, clear: bool, margin: float) -> str:
     near = f"within {100 * margin:g}% of the best"
     if tied:

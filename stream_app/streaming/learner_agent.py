@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from stream_app import wire
+from stream_app.durations import now
 from stream_app.engine.learners import Learners
 from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Shard, TransactionalAgent
@@ -41,7 +42,7 @@ class LearnerAgent(TransactionalAgent[Learners]):
         for tally in tallies:
             tally.lost += self._losses  # each experiment announces a loss once, however often it hears of it
         started = time.thread_time()
-        lessons = learners.handle(tallies)
+        lessons = learners.handle(tallies, now())
         self.rest = min(max((time.thread_time() - started) / DUTY, SHORTEST_REST), LONGEST_REST)
         topic = self.app.cluster.topic
         alerts = [(alert.experiment.encode(), self._encode(alert)) for alert in lessons.alerts]
@@ -49,7 +50,7 @@ class LearnerAgent(TransactionalAgent[Learners]):
             shard,
             [
                 (topic("plans"), _keyed(lessons.plans)),
-                (topic("status"), _keyed(lessons.statuses)),
+                (topic("status"), _keyed({**lessons.timelines, **lessons.statuses})),
                 (topic("alerts"), alerts),
             ],
         )

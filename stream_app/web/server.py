@@ -12,7 +12,7 @@ from yarl import URL
 
 from stream_app import limits
 from stream_app.errors import UserError, require
-from stream_app.web import api, ofrep, openapi
+from stream_app.web import api, ofrep, openapi, page
 from stream_app.web.metrics import Metrics
 from stream_app.web.service import SERVICE, Refusal, Service, Unavailable
 
@@ -40,7 +40,7 @@ def application(token: str | None, service: Service, metrics: Metrics) -> web.Ap
     app = web.Application(middlewares=[_guard(token)], client_max_size=limits.EVENT_BYTES)
     app[SERVICE], app[api.ADMISSION] = service, api.Admission()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", scrape)])
-    app.add_routes([web.get("/openapi.json", describe), *api.routes(), *ofrep.routes()])
+    app.add_routes([web.get("/openapi.json", describe), *api.routes(), *ofrep.routes(), *page.routes()])
     return app
 
 

@@ -12,6 +12,7 @@ from stream_app.engine.learners import Learners
 from stream_app.engine.packet import Packet, Reading
 from stream_app.engine.trial import Current
 from stream_app.tallies import Plan, Tally
+from stream_app.timeline import Timeline
 
 START = 1_800_000_000_000
 KAFKA_RECORD_LIMIT = 1_048_000
@@ -42,6 +43,7 @@ class Pipeline:
         self.queues = [[] for _ in range(partitions)]
         self.inboxes = [Inbox(number, partitions) for number in range(partitions)]
         self.learners = Learners()
+        self.timelines = {}
         self.stores = defaultdict(dict)
         self.assignments, self.outcomes, self.rejected, self.alerts, self.statuses = [], [], [], [], {}
         for each in experiments:
@@ -104,10 +106,13 @@ class Pipeline:
 
     def learn(self, tallies):
         self.learners.follow(self.current.values())
-        lessons = self.learners.handle(tallies)
+        lessons = self.learners.handle(tallies, self.now)
         self.learners.save(self.stores["learner"])
         self.alerts += lessons.alerts
         self.statuses.update(lessons.statuses)
+        self.timelines.update(
+            (key, each and through_kafka(each, Timeline)) for key, each in lessons.timelines.items()
+        )
         for key, plan in lessons.plans.items():
             if plan:
                 self.current[key] = self.current[key]._replace(plan=through_kafka(plan, Plan))

@@ -127,7 +127,7 @@ def test_rewards_lost_to_retention_raise_one_alert_and_make_no_zeros():
     p.visit("later")
     p.reward("later")
     p.run(after=DAY)
-    assert [alert.kind for alert in p.alerts] == ["data_lost"]
+    assert [alert.kind for alert in p.alerts] == ["data_lost", "recovered"]
     assert "below offset 20" in p.alerts[0].message
     assert (p.earned(), p.status().void, p.status().closed) == ([1], 20, 1)
 

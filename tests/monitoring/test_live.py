@@ -1,0 +1,91 @@
+"""The page, `report`, `export` and the lifecycle, on real workers."""
+
+import asyncio
+import csv
+import json
+
+import pyarrow.parquet
+from prometheus_client.parser import text_string_to_metric_families
+
+from stream_app.streaming import control
+from stream_app.streaming.board import read_dossier
+from tests.kafka import eventually
+
+ARMS = ["<script>", "=1+1"]
+
+
+def revise(deployment, name, act):
+    asyncio.run(control.revise(deployment.cluster, name, act))
+
+
+def test_names_stay_text_in_the_page_the_report_the_metrics_and_a_csv_export(served, tmp_path):
+    [worker] = served.workers
+    served.apply("odd names", arms=ARMS)
+    served.visit("odd names", range(1000))
+    served.status_when("odd names", lambda status: status.closed == 1000 and status.health)
+
+    live = eventually(lambda: "No rewards." in (html := worker.get("/experiments/odd%20names")[1]) and html)
+    served.json("report", "odd names", "-o", tmp_path / "report.html")
+    for html, scripts in ((live, 1), ((tmp_path / "report.html").read_text(), 0)):
+        assert "<bdi>&lt;script&gt;</bdi>" in html
+        assert html.count("<script") == scripts
+    assert "odd names" in worker.get("/")[1]
+    assert worker.get("/experiments/nope")[0] == 404
+
+    samples = (
+        s for family in text_string_to_metric_families(worker.get("/metrics")[1]) for s in family.samples
+    )
+    assert {s.labels.get("arm") for s in samples if s.labels.get("experiment") == "odd names"} >= set(ARMS)
+
+    assert served.json("export", "odd names", "outcomes", "-o", tmp_path / "outcomes.csv")["rows"] == 1000
+    with (tmp_path / "outcomes.csv").open(newline="") as file:
+        assert {row["arm"] for row in csv.DictReader(file)} == {"<script>", "'=1+1"}
+
+
+def test_export_leaves_out_a_deleted_namesake_and_an_aborted_transaction(served, tmp_path):
+    served.apply("reused")
+    served.visit("reused", ["old"])
+    [old] = served.events("assignments", "reused", at_least=1)
+    revise(served, "reused", lambda definition: definition.stopped({}))
+    revise(served, "reused", lambda definition: definition.after("delete"))
+    served.apply("reused")
+    producer = served.producer(**{"transactional.id": "a worker that crashed"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(served.topic("assignments"), json.dumps({**old, "visitor_id": "aborted"}))
+    producer.flush()
+    producer.abort_transaction()
+    served.visit("reused", ["new", "new"])
+    served.events("assignments", "reused", at_least=3)
+
+    served.json("export", "reused", "assignments", "-o", tmp_path / "assignments.parquet")
+    rows = pyarrow.parquet.read_table(tmp_path / "assignments.parquet").to_pylist()
+    assert [(row["visitor_id"], row["reason"]) for row in rows] == [("new", "new"), ("new", "returning")]
+
+
+def test_pause_stop_rollback_and_the_timeline_survive_a_restart(deployment):
+    names = "paused", "shipped", "rolled back"
+    for name in names:
+        deployment.apply(name, partitions=1)
+    worker = deployment.worker()
+    for name in names:
+        deployment.visit(name, range(20))
+    deployment.status_when("paused", lambda status: status.closed == 20)
+    deployment.events("assignments", at_least=60)
+    revise(deployment, "paused", lambda definition: definition.after("pause"))
+    for name, arm in (("shipped", "b"), ("rolled back", "b"), ("rolled back", "a")):
+        revise(deployment, name, lambda definition, arm=arm: definition.stopped({None: arm}))
+    worker.process.kill()
+    worker.process.wait()
+    before = asyncio.run(read_dossier(deployment.cluster, "paused")).timeline.points  # with no worker
+
+    deployment.worker()
+    for name in names:
+        deployment.visit(name, range(40))
+    expected = ("a", "paused"), ("b", "stopped"), ("a", "stopped")
+    for name, served in zip(names, expected, strict=True):
+        later = deployment.events("assignments", name, at_least=60)[20:]
+        assert {(each["arm"], each["reason"]) for each in later} == {served}
+    deployment.status_when("paused", lambda status: status.as_of > before["time"][-1] + 1000)
+    after = asyncio.run(read_dossier(deployment.cluster, "paused")).timeline.points
+    assert after["time"][0] == before["time"][0] < before["time"][-1] < after["time"][-1]
