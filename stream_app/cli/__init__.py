@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from stream_app.cli import events, experiments, model, offline, processes
+from stream_app.cli import events, experiments, model, offline, processes, reports, sources
 from stream_app.cli.kafka import secured
 from stream_app.errors import UserError
 
@@ -19,9 +19,10 @@ def application() -> typer.Typer:
     )
     panels: dict[str, list[Callable[..., None]]] = {
         "Try it": [processes.demo, processes.broker],
-        "Groups": [model.fit, model.describe, model.encode],
-        "Before launch": [offline.simulate, offline.replay],
-        "Run": [experiments.apply, processes.worker, experiments.status, events.send, events.tail],
+        "Groups": [sources.dataset, model.fit, model.describe, model.encode],
+        "Before launch": [offline.simulate, offline.replay, sources.check, sources.backfill],
+        "Run": [experiments.apply, processes.worker, events.send, events.tail],
+        "Results": [experiments.status, reports.report, reports.export],
         "Lifecycle": [experiments.pause, experiments.resume, experiments.stop, experiments.delete],
     }
     for panel, commands in panels.items():

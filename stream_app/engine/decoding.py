@@ -97,16 +97,22 @@ def _visitor(text: str) -> str:
     return text
 
 
+def written_at(records: Sequence[Any], read_at: int) -> Ints:
+    """Each record's own time, or `read_at` if it has none that can be true."""
+    times = np.array([record.timestamp or 0 for record in records], np.int64)
+    return np.where((times >= EARLIEST) & (times < read_at), times, read_at)
+
+
 def moments(given: Sequence[Timestamp], read_at: int, refused: Refusals) -> Ints:
     """Epoch milliseconds, never later than `read_at`: nothing that has been read lies in the future."""
     with suppress(TypeError, ValueError, OverflowError):
         times = np.fromiter(given, np.int64, len(given))
         if times.min() >= EARLIEST and times.max() < LATEST:
             return times.clip(max=read_at)
-    return np.array(each(_moment, given, refused, instead=0), np.int64).clip(max=read_at)
+    return np.array(each(moment, given, refused, instead=0), np.int64).clip(max=read_at)
 
 
-def _moment(given: float | datetime) -> int:
+def moment(given: float | datetime) -> int:
     if isinstance(given, datetime):
         if given.tzinfo is None:
             raise Refused(
@@ -125,11 +131,11 @@ def _wrong_unit(number: float) -> str:
     return "is out of range"
 
 
-def amount(given: float | bool | str | None) -> float:
+def amount(given: Any) -> float:
     try:
         value = 1.0 if given is None else float(given)
-    except ValueError:
-        raise Refused("invalid", f"value {given!r} is not a number") from None
+    except (ValueError, TypeError, OverflowError):
+        raise Refused("invalid", f"value {given!r:.60} is not a number") from None
     if not abs(value) <= LARGEST_VALUE:
         raise Refused("invalid", f"value {given!r} is not a finite number within ±{LARGEST_VALUE:g}")
     return value

@@ -1,28 +1,31 @@
 """One inbox partition: intake's packets in, through the assigner, and public events out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, pairwise
 
 import numpy as np
 
-from stream_app import wire
-from stream_app.arrays import Ints, Rows
-from stream_app.engine import publishing
+from stream_app import history, wire
+from stream_app.arrays import Bools, Rows
+from stream_app.engine import publishing, raw
+from stream_app.engine.arrivals import Arrivals, by_experiment, refusal_of, rejection, unknown
 from stream_app.engine.assigner import Assigner
-from stream_app.engine.decoding import Decoder, Refused
-from stream_app.engine.enrolling import NO_GROUP
-from stream_app.engine.packet import ARRIVED_REWARD, ARRIVED_VISIT, Packet, Reading, Refusal
+from stream_app.engine.decoding import Refused
+from stream_app.engine.enrolling import NO_GROUP, NOT_ENROLLED
+from stream_app.engine.history import PAST, History, past
+from stream_app.engine.packet import ARRIVED_RAW, ARRIVED_REWARD, ARRIVED_VISIT, Packet, Reading, Refusal
 from stream_app.engine.reading import FeatureReader
 from stream_app.engine.requests import PEEK, Reply
 from stream_app.engine.rows import name_hash, take_rows
 from stream_app.engine.sources import Sources
 from stream_app.engine.store import Records, Store, take
 from stream_app.engine.trial import Current, Trial
-from stream_app.events import Assignment, Outcome, Rejected, VisitHeader
+from stream_app.events import Assignment, Outcome, Rejected
+from stream_app.sources import SourcesFile
 from stream_app.tallies import Tally
 
-VISITS_AT_ONCE = 768  # few enough that their decoded features stay in the processor's cache
 OUTCOMES_AT_ONCE = 50_000  # bounds memory and transactions when a backlog of windows falls due together
 
 
@@ -36,36 +39,16 @@ class Output:
     tallies: list[Tally] = field(default_factory=list)
     replies: dict[int, Reply] = field(default_factory=dict)  # by the number of the HTTP request
     choices: list[tuple[Trial, Rows, Rows]] = field(default_factory=list)  # with their visits, for metrics
-
-
-class _Arrivals:
-    """One kind of event from several packets, without repeats."""
-
-    def __init__(self, dtype: np.dtype) -> None:
-        self._dtype = dtype
-        self._parts: list[bytes] = []
-        self._first_readings: list[int] = []
-        self.payloads: list[bytes] = []
-
-    def add(self, rows: bytes, payloads: list[bytes], first_reading: int, seen: list[int] | None) -> None:
-        if seen is not None:
-            arrived = np.frombuffer(rows, self._dtype)
-            fresh = arrived["offset"] >= np.take(seen, arrived["reading"])
-            rows, payloads = arrived[fresh].tobytes(), list(compress(payloads, fresh))
-        self._parts.append(rows)
-        self._first_readings.append(first_reading)
-        self.payloads += payloads
-
-    def rows(self) -> Rows:
-        rows = np.frombuffer(bytearray().join(self._parts), self._dtype)
-        rows["reading"] += np.repeat(
-            self._first_readings, [len(part) // rows.itemsize for part in self._parts]
-        )
-        return rows
+    raw: Counter[str] = field(default_factory=Counter)  # the results of the raw events that were not rejected
 
 
 class Inbox:
-    def __init__(self, partition: int = 0, partitions: int = 1, *, seed: int = 0) -> None:
+    def __init__(
+        self, partition: int = 0, partitions: int = 1, *, seed: int = 0, mapping: SourcesFile | None = None
+    ) -> None:
+        """`mapping` is a worker's sources file. Elsewhere, visits bring their own series."""
+        self.history, self._mapping = History(), mapping
+        self._settings = mapping.history if mapping else None
         self.assigner = Assigner(partition, partitions, seed=seed)
         self._sources = Sources()
         self._time = 0
@@ -83,8 +66,15 @@ class Inbox:
             }
 
     def knows(self, packets: Sequence[Packet]) -> bool:
-        """Whether every experiment that these packets name is followed."""
-        return all(name in self._by_name for packet in packets for name in packet.experiments)
+        """Whether every experiment that these packets name is followed. A raw event may be meant for any."""
+        return not any(packet.raw for packet in packets) and all(
+            name in self._by_name for packet in packets for name in packet.experiments
+        )
+
+    @property
+    def awaited(self) -> list[str]:
+        """The topics that must be read for windows to close."""
+        return [topic for topic, partitions in self._sources.topics.items() if partitions]
 
     def receive(self, packets: Sequence[Packet]) -> Output:
         """Assign, join and reject, but close and tally nothing yet."""
@@ -93,6 +83,7 @@ class Inbox:
             self._absorb(run, output)
             if run[-1].sources:
                 self.assigner.advance(self._sources.watermark)
+                self.history.expire(self._sources.watermark)
         return output
 
     def handle(self, packets: Sequence[Packet]) -> Output:
@@ -107,7 +98,7 @@ class Inbox:
 
     def _absorb(self, packets: Sequence[Packet], output: Output) -> None:
         readings: list[Reading] = []
-        visits, rewards = _Arrivals(ARRIVED_VISIT), _Arrivals(ARRIVED_REWARD)
+        visits, rewards, events = map(Arrivals, (ARRIVED_VISIT, ARRIVED_REWARD, ARRIVED_RAW))
         for packet in packets:
             self._time = max(self._time, packet.read_at)
             seen, losses = self._sources.receive(packet)
@@ -120,20 +111,56 @@ class Inbox:
             )
             visits.add(packet.visits, packet.visit_payloads, len(readings), seen if overlaps else None)
             rewards.add(packet.rewards, packet.reward_payloads, len(readings), seen if overlaps else None)
+            if packet.raw:
+                events.add(packet.raw, packet.raw_payloads, len(readings), seen if overlaps else None)
+            if packet.history:
+                self.history.add(np.frombuffer(bytearray(packet.history), PAST))
             for refusal in packet.refusals:
                 if refusal.offset >= seen[refusal.reading]:
-                    output.rejected.append(_rejected(refusal, packet.readings))
+                    output.rejected.append(rejection(refusal, packet.readings))
             readings += packet.readings
         refusals: list[Refusal] = []
+        if events.payloads:
+            refusals += self._raw(events.rows(), events.payloads, readings, output)
         if visits.payloads:
             self._visits(visits.rows(), visits.payloads, readings, output, refusals)
         if rewards.payloads:
             self._rewards(rewards.rows(), rewards.payloads, refusals)
-        for rejected in (_rejected(refusal, readings) for refusal in refusals):
+        for rejected in (rejection(refusal, readings) for refusal in refusals):
             if rejected.partition < 0:
                 output.replies[rejected.offset] = Reply(rejected=rejected)
             else:
                 output.rejected.append(rejected)
+
+    def _raw(
+        self, arrived: Rows, payloads: list[bytes], readings: list[Reading], output: Output
+    ) -> list[Refusal]:
+        """Feed histories, then give each experiment the events that it names. Returns those rejected."""
+        events = arrived["event"]
+        wanted = ~events["excluded"]
+        results = np.where(wanted, raw.IGNORED, raw.EXCLUDED)
+        if self._settings:
+            kept = np.flatnonzero(wanted & (events["written"] + self._settings.lifetime_ms > self._time))
+            self.history.add(take_rows(past(events, self._settings), kept))
+            results[kept] = raw.HISTORY
+        refusals: list[Refusal] = []
+        for trial in self.assigner.trials.values():
+            name = trial.definition.name
+            is_visit, is_reward = raw.roles(events, trial.definition)
+            if len(chosen := np.flatnonzero(is_visit & wanted)):
+                chosen = chosen[np.argsort(events["timestamp"][chosen], kind="stable")]
+                visits = np.empty(len(chosen), ARRIVED_VISIT)
+                visits["event"] = raw.as_visits(take_rows(events, chosen), name)
+                visits["reading"], visits["offset"] = arrived["reading"][chosen], arrived["offset"][chosen]
+                self._visits(visits, [payloads[n] for n in chosen.tolist()], readings, output, refusals)
+            if len(chosen := np.flatnonzero(is_reward & wanted)):
+                self.assigner.reward(raw.as_rewards(take_rows(events, chosen), name))
+            results[(is_visit | is_reward) & wanted] = raw.USED
+        # However many experiments refuse a record, it is rejected once.
+        refused = {(refusal.reading, refusal.offset): refusal for refusal in refusals}
+        output.raw.update(dict(zip(raw.RESULTS, np.bincount(results).tolist(), strict=False)))
+        output.raw["used"] -= len(refused)
+        return list(refused.values())
 
     def _visits(
         self,
@@ -145,82 +172,71 @@ class Inbox:
     ) -> None:
         origins = np.array([reading.partition for reading in readings])
         has_requests = origins.min() < 0
-        for name, positions in _by_experiment(arrived["event"]["experiment"]):
+        for name, positions in by_experiment(arrived["event"]["experiment"]):
             if (trial := self._by_name.get(name)) is None:
-                refusals += _unknown(arrived, payloads, positions)
+                refusals += unknown(arrived, payloads, positions)
                 continue
             definition = trial.definition
             read = self._readers[definition.id].read([payloads[position] for position in positions.tolist()])
             if read.refused:
                 refusals += [
-                    _refusal(arrived, payloads, positions[n], why) for n, why in read.refused.items()
+                    refusal_of(arrived, payloads, positions[n], why) for n, why in read.refused.items()
                 ]
                 positions = np.delete(positions, list(read.refused))
             visits = take_rows(arrived["event"], positions)
-            profiles = trial.grouping.profiles(read.columns, visits["timestamp"])
+            columns = self.history.complete(read.columns, visits, self._settings)
+            profiles = trial.grouping.profiles(columns, visits["timestamp"])
+            if objection := self._objection(trial):
+                profiles.groups[:] = NO_GROUP
             if has_requests:
                 kinds = origins[arrived["reading"][positions]]
                 if definition.state == "running":
                     profiles.groups[kinds == PEEK] = NO_GROUP
             choices = self.assigner.assign(definition.id, visits, profiles)
             assignments = publishing.assignments(definition, read.visitor_ids, visits, choices)
+            served: Bools | None = None
+            if objection:  # visitors who are in already keep their arms
+                served = choices["reason"] != NOT_ENROLLED
+                refusals += [refusal_of(arrived, payloads, n, objection) for n in positions[~served].tolist()]
             if has_requests:
                 asked = compress(map(Reply, assignments), kinds < 0)
                 output.replies.update(
                     zip(arrived["offset"][positions[kinds < 0]].tolist(), asked, strict=True)
                 )
-                served = kinds != PEEK
-                assignments, visits, choices = (
-                    list(compress(assignments, served)),
-                    visits[served],
-                    choices[served],
-                )
+                served = (kinds != PEEK) & (True if served is None else served)
+            if served is not None:
+                assignments = list(compress(assignments, served))
+                visits, choices = visits[served], choices[served]
             output.assignments += assignments
             output.choices.append((trial, visits, choices))
 
+    def _objection(self, trial: Trial) -> Refused | None:
+        """A model groups visitors wrongly on series that were built under other settings than it knows."""
+        model = trial.grouping.model
+        if self._mapping and model and (problem := history.mismatch(model.settings.history, self._settings)):
+            return Refused("other_history", problem) if trial.definition.state == "running" else None
+        return None
+
     def _rewards(self, arrived: Rows, payloads: list[bytes], refusals: list[Refusal]) -> None:
         known = np.ones(len(arrived), bool)
-        for name, positions in _by_experiment(arrived["event"]["experiment"]):
+        for name, positions in by_experiment(arrived["event"]["experiment"]):
             if name and name not in self._by_name:
-                refusals += _unknown(arrived, payloads, positions)
+                refusals += unknown(arrived, payloads, positions)
                 known[positions] = False
         self.assigner.reward(take_rows(arrived["event"], np.flatnonzero(known)))
 
     def save(self, store: Store) -> None:
         self.assigner.save(store)
         store["sources"] = wire.pack(self._sources)
+        self.history.save(store)
 
     def restore(self, records: Records) -> None:
         self.assigner.restore(records)
         self._sources = take(records, "sources", Sources)
+        self.history.restore(records)
 
 
 def _up_to_each_mark(packets: Sequence[Packet]) -> Iterator[Sequence[Packet]]:
     """Packets can be merged, for speed, only between marks: a mark decides which later rewards are late."""
     ends = {number + 1 for number, packet in enumerate(packets) if packet.sources}
     return (packets[start:end] for start, end in pairwise(sorted({0, len(packets), *ends})))
-
-
-def _by_experiment(names: Ints) -> Iterator[tuple[int, Ints]]:
-    order = np.argsort(names, kind="stable")
-    ordered = names[order]
-    cuts = (np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()
-    for first, end in pairwise([0, *cuts, len(order)]):
-        for start in range(first, end, VISITS_AT_ONCE):
-            yield int(ordered[first]), order[start : min(start + VISITS_AT_ONCE, end)]
-
-
-def _unknown(arrived: Rows, payloads: list[bytes], positions: Ints) -> list[Refusal]:
-    [event] = Decoder(VisitHeader(experiment="", visitor_id="")).all([payloads[positions[0]]], {})
-    why = Refused("unknown_experiment", f"no experiment {event.experiment!r} has been applied")
-    return [_refusal(arrived, payloads, position, why) for position in positions.tolist()]
-
-
-def _refusal(arrived: Rows, payloads: list[bytes], position: int, why: Refused) -> Refusal:
-    _, reading, offset = arrived[position].item()
-    return Refusal(reading, offset, why.reason, str(why), payloads[position])
-
-
-def _rejected(refusal: Refusal, readings: list[Reading]) -> Rejected:
-    reading, payload = readings[refusal.reading], refusal.payload.decode(errors="backslashreplace")
-    return Rejected(reading.topic, reading.partition, refusal.offset, refusal.reason, refusal.detail, payload)

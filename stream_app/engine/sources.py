@@ -39,7 +39,7 @@ class Sources(Struct):
                 source.offset, source.heard_at = reading.end, packet.read_at
             source.mark = max(source.mark, reading.mark)
         for topic, count in packet.sources.items():
-            self.topics[topic] = max(self.topics.get(topic, 0), count)
+            self.topics[topic] = max(self.topics.get(topic, 0), count) if count else 0
         return seen, losses
 
     @property
@@ -52,7 +52,9 @@ class Sources(Struct):
 
 def _gap(source: Source, reading: Reading) -> str | None:
     """Worded alike by every inbox partition, so that the learner can tell that it is one loss."""
-    if reading.since > source.offset:
+    # A user's topic is older than our reading of it. What had expired by then was never ours to lose.
+    is_first = reading.is_mapped and not (source.offset or source.mark)
+    if reading.since > source.offset and not is_first:
         return f"lost unread records below offset {reading.since} to retention"
     if reading.mark > source.heard_at and reading.end < source.offset:
         return f"fell back to offset {reading.end}: it was recreated or truncated"

@@ -6,6 +6,7 @@ import msgspec
 
 from stream_app import limits
 from stream_app.errors import UserError, suggestion
+from stream_app.history import HistorySettings
 
 Encoder = Literal["dtw", "mean"]
 
@@ -23,6 +24,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     risk: float = 0.05
     max_groups: int | None = None  # 0 grows partykit's default tree
     seed: int = 0
+    history: HistorySettings | None = None  # under which `dataset` built the series that it reads
 
     def __post_init__(self) -> None:
         if self.encoder not in get_args(Encoder):

@@ -44,7 +44,8 @@ class Cells:
         filled = present(self._filled)
         sample = self._filled.take(np.flatnonzero(filled)[:: max(1, int(filled.sum()) // SAMPLE)])
         if 2 * matches(sample, numerals.SERIES).sum() >= len(sample) > 0:
-            return "series"
+            # {} is an empty series in PostgreSQL, but not beside JSON objects.
+            return "category" if matches(self._filled, r'^\{\s*"[^"]*"\s*:').any() else "series"
         numeric = present(numerals.numbers(sample, ".")) | present(numerals.numbers(sample, ","))
         if 2 * numeric.sum() > len(sample) and not numerals.are_identifiers(self._filled):
             return "number"
@@ -76,6 +77,9 @@ class Cells:
         if self._is_time:
             micros = self._values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
             return _floats(micros)[rows] / 1000
+        if self._values.type == TEXT:
+            with suppress(pa.ArrowInvalid):  # RFC 3339 throughout, as programs write it
+                return _floats(self._values.cast(pa.timestamp("us", "UTC")).cast(pa.int64()))[rows] / 1000
         fix = "Write times like 2024-01-31T09:30:00Z, or as epoch milliseconds."
         if self._is_number or matches(self._filled, numerals.PLAIN).sum() * 2 > present(self._filled).sum():
             self.numbers(rows)

@@ -8,9 +8,10 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,14 +29,33 @@ SUMMARIES = ("total", "totals", "grand total", "subtotal", "sum")
 Head = list[tuple[list[str], int]]  # each row's cells, and the number of lines up to its end
 
 
-def read_delimited(data: bytes, name: str) -> tuple[list[str], list[pa.Array], Ints, str]:
-    """The header, the columns, each row's number in a spreadsheet, and the separator."""
+class Block(NamedTuple):
+    header: list[str]
+    columns: list[pa.Array]
+    rows: Ints  # each row's number in a spreadsheet
+    separator: str
+    end: int  # the last row's number, even if that is empty
+
+
+def read_delimited(blocks: Iterable[bytes], name: str) -> Iterator[Block]:
+    """A file's cells, from blocks of whole rows. The first block sets the layout."""
+    blocks = iter(blocks)
+    data = next(blocks)
     lines = data[:HEAD_BYTES].splitlines(keepends=True)
     separator, head = _separator([line.decode(errors="ignore") for line in lines])
     if not head:
         raise UserError(f"{name}, row 1: the header never ends. Check its double quotes.")
     above = _title_rows([cells for cells, _ in head])
     header, line_count = head[above]
+    if any("\n" in title for title in header):
+        _check_quotes(data, separator, name, 0)
+    before = above + 1
+    for body in chain([data[sum(map(len, lines[:line_count])) :]], blocks):
+        yield (block := _block(body, header, separator, name, above, before))
+        before = block.end
+
+
+def _block(data: bytes, header: list[str], separator: str, name: str, above: int, before: int) -> Block:
     misfits = []
 
     def misfit(row: Any) -> str:
@@ -45,7 +65,7 @@ def read_delimited(data: bytes, name: str) -> tuple[list[str], list[pa.Array], I
     places = [str(place) for place in range(len(header))]
     try:
         table = pa.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[sum(map(len, lines[:line_count])) :] or b"\n"),
+            pa.BufferReader(data or b"\n"),
             pa.csv.ReadOptions(column_names=places, use_threads=False, block_size=1 << 24),
             pa.csv.ParseOptions(
                 delimiter=separator,
@@ -57,24 +77,25 @@ def read_delimited(data: bytes, name: str) -> tuple[list[str], list[pa.Array], I
         )
     except pa.ArrowInvalid:
         if not misfits or "\n" in misfits[-1].text:
-            _check_quotes(data, separator, name)
+            _check_quotes(data, separator, name, before)
         if not misfits:
             raise
         row = misfits[-1]
         raise UserError(
-            f"{name}, row {above + 1 + row.number}: the header (row {above + 1}) has {len(header)} cells, "
+            f"{name}, row {before + row.number}: the header (row {above + 1}) has {len(header)} cells, "
             f"but {row.text[:60]!r} has {row.actual_columns}. Give every row one cell a column, and put "
             f"double quotes around cells that hold {separator!r}."
         ) from None
-    if any(_any(pc.match_substring(column, "\n")) for column in [*table.columns, pa.array(header)]):
-        _check_quotes(data, separator, name)
+    if any(_any(pc.match_substring(column, "\n")) for column in table.columns):
+        _check_quotes(data, separator, name, before)
     columns = [_trimmed(column) for column in table.columns]
-    rows = np.delete(np.arange(len(table) + len(misfits)), [row.number - 1 for row in misfits]) + above + 2
+    end = before + len(table) + len(misfits)
+    rows = np.delete(np.arange(before, end) + 1, [row.number - 1 for row in misfits])
     filled = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
     if not filled.all():
         columns, rows = [column.filter(filled) for column in columns], rows[filled]
     _check_summary(columns[0], rows, name)
-    return header, columns, rows, separator
+    return Block(header, columns, rows, separator, end)
 
 
 def _separator(lines: list[str]) -> tuple[str, Head]:
@@ -113,9 +134,9 @@ def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(column)
 
 
-def _check_quotes(data: bytes, separator: str, name: str) -> None:
+def _check_quotes(data: bytes, separator: str, name: str, before: int) -> None:
     """A quote left open swallows the rows below it, and Arrow lets that pass."""
-    row = 1
+    row = before + 1
     try:
         for _ in csv.reader(io.StringIO(data.decode(), newline=""), delimiter=separator, strict=True):
             row += 1

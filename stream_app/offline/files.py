@@ -1,14 +1,15 @@
 """Files and data frames → Arrow columns. What the cells mean is left to `cells`."""
 
 import codecs
+import io
 import json
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -38,29 +39,65 @@ class Sheet:
 
 
 def read_file(path: Path) -> Sheet:
-    name = path.name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls", ".ods", ".zip"):
+    with opened(path) as file:
+        if is_parquet(path):
+            return read_frame(pa.parquet.ParquetFile(pa.BufferReader(file.read())).read(), str(path))
+        [data] = text_blocks(file, path)
+        if is_json(path, data):
+            return _json_lines(data, str(path))
+        return next(read_csv([data], str(path)))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """A file, unzipped. Any failure to read it, here or in the block, is put in the user's terms."""
+    if (suffix := _suffix(path)) in (".xlsx", ".xls", ".ods", ".zip"):
         raise UserError(f"{path}: {suffix} files cannot be read. Save it as CSV, JSON Lines or Parquet.")
     try:
         # Python opens the file, so that a name is never taken for a URL or a pattern.
         with path.open("rb") as file:
-            data = pa.input_stream(file, compression="gzip" if name.endswith(".gz") else None).read()
-        if suffix in (".parquet", ".pq"):
-            return read_frame(pa.parquet.ParquetFile(pa.BufferReader(data)).read(), str(path))
-        data = data.removeprefix(codecs.BOM_UTF8)
-        data.decode()  # only to refuse other encodings, with a line number
-        if not data or data.isspace():
-            raise UserError(f"{path} is empty. Give a file that has rows.")
-        return (_json_lines if suffix in (".jsonl", ".ndjson", ".json") else _csv)(data, str(path))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
+            zipped = path.suffix.lower() == ".gz"
+            yield io.BufferedReader(pa.input_stream(file, compression="gzip")) if zipped else file
     except (OSError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise UserError(
             f"{path} cannot be read: {cause}. Give a local CSV, JSON Lines or Parquet file."
         ) from None
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_parquet(path: Path) -> bool:
+    return _suffix(path) in (".parquet", ".pq")
+
+
+def is_json(path: Path, start: bytes) -> bool:
+    """Pipelines' archives often have no suffix to go by."""
+    return _suffix(path) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"')
+
+
+def text_blocks(file: BinaryIO, path: Path, size: int = -1) -> Iterator[bytes]:
+    """UTF-8 text in blocks of whole lines, of about this size."""
+    data = (file.read(size) + file.readline()).removeprefix(codecs.BOM_UTF8)
+    if not data or data.isspace():
+        raise UserError(f"{path} is empty. Give a file that has rows.")
+    lines = 0
+    while data:
+        try:
+            data.decode()  # only to refuse other encodings, with a line number
+        except UnicodeDecodeError as error:
+            line = lines + data.count(b"\n", 0, error.start) + 1
+            raise UserError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
+        yield data
+        lines += np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        data = file.read(size) + file.readline()
+
+
+def read_csv(blocks: Iterable[bytes], name: str) -> Iterator[Sheet]:
+    for header, cells, rows, separator, _ in read_delimited(blocks, name):
+        yield Sheet(_columns(zip(header, cells, strict=True), name), rows, separator)
 
 
 def read_frame(frame: Any, name: str) -> Sheet:
@@ -158,8 +195,3 @@ def _python_json(line: bytes, where: str) -> dict[str, Any]:
             "Write one object a line, with no commas or brackets between them."
         )
     return record
-
-
-def _csv(data: bytes, name: str) -> Sheet:
-    header, cells, rows, separator = read_delimited(data, name)
-    return Sheet(_columns(zip(header, cells, strict=True), name), rows, separator)

@@ -5,10 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from stream_app import history
 from stream_app.arrays import Bools, Floats
 from stream_app.errors import UserError, suggestion
+from stream_app.history import HistorySettings
 from stream_app.model import Model
-from stream_app.model.features import Column, category
+from stream_app.model.features import Column, Series, category
 from stream_app.model.screening import unfit_because
 from stream_app.model.settings import Encoder, Settings
 from stream_app.model.training import Progress, train
@@ -47,7 +49,7 @@ def fit(
     reward_column, rewards = _rewards(table, reward)
 
     if features is None:
-        others = [name for name in table.names if name != reward_column and name not in conditions]
+        others = [name for name in table.names if name not in (reward_column, *conditions, history.COLUMN)]
         columns, left_out = _screened(table, others)
     else:
         names = [table.find(name) for name in _items(features)]
@@ -69,6 +71,7 @@ def fit(
         risk=float(risk),
         max_groups=_whole(max_groups),
         seed=_whole(seed),
+        history=_history(table, columns),
     )
     return train(settings, columns, rewards, left_out=left_out, progress=progress)
 
@@ -78,6 +81,21 @@ def refit(settings: Settings, table: Table) -> Model:
     table = _rows_where(table, settings.where)
     columns = {name: _column(table, name) for name in settings.features}
     return train(settings, columns, _rewards(table, settings.reward)[1])
+
+
+def _history(table: Table, columns: Mapping[str, Column]) -> HistorySettings | None:
+    """The settings under which `dataset` built the series in use, if it built any."""
+    if not table.has(history.COLUMN) or not any(isinstance(columns.get(s), Series) for s in history.SERIES):
+        return None
+    where = f"{table.name}, column {history.COLUMN!r}"
+    try:
+        found = [HistorySettings.parse(text) for text in set(table.categories(history.COLUMN)) if text]
+    except UserError as error:
+        raise UserError(f"{where}: {error}. Make the file again with `stream-app dataset`.") from None
+    if len({settings.meaning for settings in found}) > 1:
+        listed = " and ".join(sorted(map(str, found)))
+        raise UserError(f"{where}: the rows mix {listed}. Make them all with one sources file.")
+    return min(found, key=str, default=None)
 
 
 def _column(table: Table, name: str) -> Column:

@@ -13,7 +13,7 @@ from stream_app.arrays import Floats, Ints
 from stream_app.errors import UserError, suggestion
 from stream_app.model.features import Categories, Column, Kind, Series
 from stream_app.offline.cells import Cells
-from stream_app.offline.files import read_file, read_frame
+from stream_app.offline.files import Sheet, read_file, read_frame
 
 RECORDS_AT_ONCE = 65_536
 
@@ -76,6 +76,10 @@ class Table:
         chosen = np.asarray(rows)
         return replace(self, _rows=self._rows[chosen if chosen.size else slice(0)])
 
+    def plain(self, name: str) -> list[Any]:
+        """One column as JSON-ready values."""
+        return self._cells(name).plain(self._rows)
+
     def records(self) -> Iterator[dict[str, Any]]:
         """Each row as JSON-ready values. A time stays text if it was text, or else is epoch milliseconds."""
         names = self.names
@@ -104,4 +108,8 @@ def read_table(source: object) -> Table:
     else:
         name = "The data frame"
         sheet = read_frame(source, name)
+    return table_of(sheet, name)
+
+
+def table_of(sheet: Sheet, name: str) -> Table:
     return Table(name, {key: Cells(name, key, sheet) for key in sheet.columns}, np.arange(len(sheet.rows)))

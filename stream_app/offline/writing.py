@@ -4,12 +4,14 @@ from pathlib import Path
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from stream_app.errors import UserError, require
 
 SUFFIXES = (".csv", ".jsonl", ".json", ".parquet")
+ROWS_AT_ONCE = 16_384
 
 
 def require_writable(path: Path) -> None:
@@ -29,10 +31,18 @@ def write_table(table: pa.Table, path: Path) -> None:
                 case ".parquet":
                     pa.parquet.write_table(table, file)
                 case ".csv":
-                    pa.csv.write_csv(table, file)
+                    pa.csv.write_csv(pa.table(list(map(_flat, table.columns)), table.column_names), file)
                 case ".json":
                     file.write(msgspec.json.encode(table.to_pylist()))
                 case _:
-                    file.write(msgspec.json.Encoder().encode_lines(table.to_pylist()))
+                    for batch in table.to_batches(ROWS_AT_ONCE):
+                        file.write(msgspec.json.Encoder().encode_lines(batch.to_pylist()))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+
+
+def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """CSV has no lists, so a series is written as [1,0.5]."""
+    if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
+        return column
+    return pc.binary_join_element_wise("[", pc.binary_join(column.cast(pa.list_(pa.string())), ","), "]", "")

@@ -7,6 +7,7 @@ from stream_app import wire
 from stream_app.durations import now
 from stream_app.engine.inbox import Inbox, Output
 from stream_app.engine.packet import Packet
+from stream_app.sources import SourcesFile
 from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Shard, TransactionalAgent
 from stream_app.streaming.cluster import Message
@@ -25,14 +26,16 @@ class AssignerAgent(TransactionalAgent[Inbox]):
         follower: Follower,
         *,
         partitions: int,
+        mapping: SourcesFile,
         encode: Callable[[object], bytes],
         metrics: Metrics,
     ) -> None:
         super().__init__(app, follower)
         self._partitions, self._encode, self._metrics = partitions, encode, metrics
+        self._mapping = mapping
 
     def new_state(self, partition: int) -> Inbox:
-        return Inbox(partition, self._partitions)
+        return Inbox(partition, self._partitions, mapping=self._mapping)
 
     async def step(self, shard: Shard[Inbox], values: list[bytes], loss: str | None) -> None:
         inbox, packets = shard.state, [wire.unpack(value, Packet) for value in values]

@@ -9,13 +9,14 @@ from aiokafka.errors import GroupCoordinatorNotAvailableError
 from msgspec import structs
 from xxhash import xxh3_128_hexdigest
 
-from stream_app import limits, wire
+from stream_app import history, limits, wire
 from stream_app.definition import Definition
 from stream_app.durations import now
 from stream_app.errors import require
 from stream_app.experiment import Experiment
+from stream_app.history import HistorySettings
 from stream_app.status import Status
-from stream_app.streaming.catalogue import Catalogue, change, model_chunks
+from stream_app.streaming.catalogue import SOURCES, Catalogue, change, model_chunks
 from stream_app.streaming.cluster import Cluster, Message, send
 from stream_app.streaming.reader import Reader, reading
 from stream_app.streaming.topics import ensure_topics
@@ -69,6 +70,8 @@ async def apply(cluster: Cluster, experiment: Experiment, partitions: int | None
     await ensure_topics(cluster, partitions)
     async with _editing(cluster) as editor:
         catalogue = editor.catalogue
+        if grouping.model:
+            await _require_history(cluster, catalogue, grouping.model.settings.history)
         if known := catalogue.definitions.get(wanted.name):
             definition = known.updated(wanted)
             if not (changes := definition.changes_from(known)):
@@ -87,6 +90,24 @@ async def apply(cluster: Cluster, experiment: Experiment, partitions: int | None
             await editor.write(model_chunks(definition, model))
         await editor.commit(definition)
         return Applied(definition, None)
+
+
+async def announce(cluster: Cluster, settings: HistorySettings | None) -> None:
+    """A starting worker says how it builds series, so that `apply` can refuse a model that needs others."""
+    value = wire.pack(settings) if settings else None
+    async with _editing(cluster) as editor:
+        if editor.catalogue.sources != value:
+            await editor.write([(SOURCES, value)])
+
+
+async def _require_history(cluster: Cluster, catalogue: Catalogue, fitted: HistorySettings | None) -> None:
+    served = wire.unpack(catalogue.sources, HistorySettings) if catalogue.sources else None
+    if problem := history.mismatch(fitted, served):
+        require(
+            not await worker_count(cluster),
+            f"the running workers cannot serve this model: {problem}. "
+            "Restart them with the model's settings, or run dataset and fit again with theirs.",
+        )
 
 
 async def revise(cluster: Cluster, name: str, act: Callable[[Definition], Definition]) -> Definition:

@@ -11,6 +11,7 @@ from stream_app import wire
 from stream_app.durations import now
 from stream_app.engine.intake import Fetched, Intake
 from stream_app.engine.packet import Packet, Reading
+from stream_app.sources import SourcesFile
 from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Agent
 from stream_app.streaming.cluster import Cluster, Message, send
@@ -42,9 +43,11 @@ class IntakeAgent(Agent):
     name = "intake"
     inputs = SOURCES
 
-    def __init__(self, app: App, producer: AIOKafkaProducer, partitions: int) -> None:
+    def __init__(self, app: App, producer: AIOKafkaProducer, partitions: int, mapping: SourcesFile) -> None:
         super().__init__(app)
-        self._producer, self._intake = producer, Intake(partitions)
+        self._mapping = mapping
+        self.topics += mapping.topics
+        self._producer, self._intake = producer, Intake(partitions, mapping.source)
         self._progress: dict[TopicPartition, _Progress] = {}
 
     async def open(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
@@ -68,15 +71,23 @@ class IntakeAgent(Agent):
             readings.append(self._reading(partition, progress.position))
             readings[-1].mark = progress.mark(time, ends.get(partition))
         if readings:
-            packet = Packet(read_at=time, readings=readings, sources=sources)
+            retired = dict.fromkeys(self._mapping.retired, 0)
+            packet = Packet(read_at=time, readings=readings, sources=sources | retired)
             everywhere = ((partition, packet) for partition in range(self._intake.partitions))
             await deliver(self._producer, self.app.cluster, everywhere)
 
     def _reading(self, partition: TopicPartition, start: int) -> Reading:
         progress = self._progress[partition]
-        has_rewards = partition.topic == self.app.cluster.topic("rewards")
+        is_mapped = partition.topic in self._mapping.topics
+        has_rewards = is_mapped or partition.topic == self.app.cluster.topic("rewards")
         return Reading(
-            partition.topic, partition.partition, has_rewards, progress.since, start, progress.position
+            partition.topic,
+            partition.partition,
+            has_rewards,
+            progress.since,
+            start,
+            progress.position,
+            is_mapped=is_mapped,
         )
 
 

@@ -17,6 +17,7 @@ import msgspec
 
 from stream_app.engine.warm_up import warm_up
 from stream_app.experiment import Experiment
+from stream_app.streaming import control, mapped
 from stream_app.streaming.adapter import tune_aiokafka
 from stream_app.streaming.board import Board
 from stream_app.streaming.cluster import Cluster
@@ -51,6 +52,7 @@ class WorkerOptions:
 async def serve(cluster: Cluster, options: WorkerOptions) -> None:
     tune_aiokafka()
     webhook = webhook_url()
+    mapping = await mapped.load(cluster, options.sources)
     watchdog, metrics = Watchdog(options.stall_timeout), Metrics()
     service = Service(problem=watchdog.problem)
     async with AsyncExitStack() as stack:
@@ -60,6 +62,9 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
         partitions = await ensure_topics(cluster, options.partitions)
         log.info("Serving http://%s:%d; loading kernels", options.host, options.port)
         await asyncio.to_thread(warm_up, Experiment(name="warm-up", arms=("control", "variant")))
+        if mapping.source:
+            await asyncio.to_thread(mapped.warm_up)
+        await control.announce(cluster, mapping.history)
 
         admin = await stack.enter_async_context(cluster.administering())
         offsets = await stack.enter_async_context(cluster.consuming("read_uncommitted"))
@@ -70,6 +75,7 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
             follower=follower,
             producer=producer,
             partitions=partitions,
+            mapping=mapping,
             encode=(msgspec.json.Encoder() if options.format == "json" else msgspec.msgpack.Encoder()).encode,
             metrics=metrics,
             watchdog=watchdog,

@@ -13,6 +13,8 @@ from aiokafka.errors import IllegalStateError, KafkaError
 from stream_app.durations import SECOND, now
 from stream_app.engine.store import DamagedState
 from stream_app.errors import UserError
+from stream_app.sources import SourcesFile
+from stream_app.streaming import mapped
 from stream_app.streaming.adapter import App, Passthrough
 from stream_app.streaming.agent import Agent
 from stream_app.streaming.assigner_agent import AssignerAgent
@@ -38,16 +40,17 @@ class Worker:
         follower: Follower,
         producer: AIOKafkaProducer,
         partitions: int,
+        mapping: SourcesFile,
         encode: Callable[[object], bytes],
         metrics: Metrics,
         watchdog: Watchdog,
         session_timeout: float,
     ) -> None:
         self.app = App(cluster, self, session_timeout=session_timeout)
-        self._follower, self._watchdog = follower, watchdog
-        self._intake = IntakeAgent(self.app, producer, partitions)
+        self._follower, self._watchdog, self._mapping = follower, watchdog, mapping
+        self._intake = IntakeAgent(self.app, producer, partitions, mapping)
         self._assigner = AssignerAgent(
-            self.app, follower, partitions=partitions, encode=encode, metrics=metrics
+            self.app, follower, partitions=partitions, mapping=mapping, encode=encode, metrics=metrics
         )
         self._learner = LearnerAgent(self.app, follower, encode=encode)
         self._agents: list[Agent] = [self._intake, self._assigner, self._learner]
@@ -123,6 +126,7 @@ class Worker:
         while True:
             if self._follower.revised.is_set():
                 self._follower.revised.clear()
+                self._warn()
                 await self._tell_learner()
             try:
                 await self._mark(admin, offsets)
@@ -137,6 +141,12 @@ class Worker:
                 await asyncio.wait_for(
                     self._follower.revised.wait(), min(max(pause, SHORTEST_TICK), LONGEST_TICK)
                 )
+
+    def _warn(self) -> None:
+        awaited = {topic for shard in self._assigner.shards.values() for topic in shard.state.awaited}
+        unread = awaited - {*self._intake.topics, *self._mapping.retired}
+        for warning in mapped.warnings(self._mapping, self._follower.current.values(), unread):
+            log.warning("%s", warning)
 
     async def _tell_learner(self) -> None:
         """A deleted experiment sends no tally that would wake the learner to erase it."""

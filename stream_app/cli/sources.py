@@ -1,0 +1,193 @@
+"""Commands that read raw events: a dataset to fit on, a dry run, and histories for launch."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from stream_app.cli.kafka import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Partitions, Prefix, cluster, run
+from stream_app.cli.output import AsJson, console, print_json, progress_bar
+from stream_app.errors import UserError, require
+
+if TYPE_CHECKING:
+    from stream_app.offline.census import Census, Events
+    from stream_app.offline.check import Findings
+    from stream_app.sources import SourcesFile
+    from stream_app.streaming.cluster import Cluster
+
+Files = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILES", help="Raw events as JSON Lines, CSV or Parquet, or folders of them."),
+]
+Sources = Annotated[Path, typer.Option(metavar="S", help="The sources file, as workers get it.")]
+
+
+def dataset(
+    files: Files,
+    sources: Sources,
+    visit: Annotated[str, typer.Option(metavar="EVENT", help="The event at which visitors would enrol.")],
+    reward: Annotated[str, typer.Option(metavar="EVENT", help="The event that earns a reward.")],
+    window: Annotated[str, typer.Option(metavar="W", help='How long after the visit it counts, like "24h".')],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet, JSON Lines or CSV, by its name.")
+    ],
+    kind: Annotated[
+        Literal["binary", "amount"], typer.Option(help="Whether the reward is 0 or 1, or the sum of values.")
+    ] = "binary",
+    as_json: AsJson = False,
+) -> None:
+    """Turn raw events into one row for each visitor, with the series that a worker would have built."""
+    from stream_app.offline.dataset import dataset
+    from stream_app.offline.journeys import Period
+    from stream_app.offline.writing import require_writable, write_table
+    from stream_app.sources import SourcesFile
+
+    require(output.suffix.lower() != ".json", f"fit reads JSON a row a line: name it {output.stem}.jsonl.")
+    require_writable(output)
+    require(
+        output.resolve() not in map(Path.resolve, files),
+        f"-o {output} would overwrite the events. Choose another name, such as visitors.parquet.",
+    )
+    mapping = SourcesFile.load(sources)
+    with progress_bar() as progress:
+        table, summary = dataset(
+            files, mapping, visit=visit, reward=reward, window=window, kind=kind, progress=progress
+        )
+        progress(f"Writing {output}", 0.0)
+        write_table(table, output)
+    _warn(summary.notes)
+    if as_json:
+        print_json(summary)
+        return
+    console().print(
+        f"Read {summary.events:,} events from {Period(summary.first, summary.last)}: "
+        f"{summary.matched:,} matched, {summary.excluded:,} excluded, {summary.rejected:,} rejected.\n"
+        f"Left out {summary.without_lookback:,} visitors whose lookback the files do not cover, "
+        f"and {summary.without_window:,} whose window they do not.\n"
+        f"Saved {summary.rows:,} visitors to {output}, {summary.rewarded:,} of them with a reward.\n"
+        f"Next: stream-app fit {output} --reward reward -o groups.model",
+        soft_wrap=True,
+    )
+
+
+def backfill(
+    files: Files,
+    sources: Sources,
+    partitions: Partitions = None,
+    broker: Broker = DEFAULT_BROKER,
+    prefix: Prefix = DEFAULT_PREFIX,
+    as_json: AsJson = False,
+) -> None:
+    """Load past events into visitors' histories. It enrols and rewards nobody, and is safe to repeat."""
+    from stream_app.durations import now
+    from stream_app.offline.backfill import Backfill
+    from stream_app.offline.census import Census
+    from stream_app.sources import SourcesFile
+    from stream_app.streaming.mapped import send_history
+    from stream_app.streaming.topics import ensure_topics
+
+    mapping, kafka = SourcesFile.load(sources), cluster(broker, prefix)
+    if mapping.history is None:
+        raise UserError(f"{sources} has no [history] table, so there is no history to fill. Add one.")
+    count = run(ensure_topics(kafka, partitions))
+    with progress_bar() as progress:
+        census = Census(mapping, progress)
+        past = Backfill.of(census.read(files), mapping.history, now())
+    census.require_sound()
+    run(send_history(kafka, past.shares(count)))
+    _warn(census.notes())
+    sent, rejected = len(past.rows), census.rejected.total()
+    if as_json:
+        counts = {"too_old": census.matched - sent, "excluded": census.excluded, "rejected": rejected}
+        print_json({"events": census.events, "sent": sent, **counts})
+        return
+    console().print(
+        f"Read {census.events:,} events from {past.period}: {census.matched - sent:,} too old to matter, "
+        f"{census.excluded:,} excluded, {rejected:,} rejected.\nSent {sent:,} to visitors' histories.",
+        soft_wrap=True,
+    )
+
+
+def check(
+    experiment: Annotated[Path, typer.Argument(metavar="EXPERIMENT.toml")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="Raw events with --sources, and otherwise visits."),
+    ] = None,
+    sources: Annotated[
+        Path | None, typer.Option(metavar="S", help="The sources file. With no FILE, its topics are sampled.")
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Records to read from each topic.")
+    ] = 100_000,
+    broker: Broker = DEFAULT_BROKER,
+    prefix: Prefix = DEFAULT_PREFIX,
+    as_json: AsJson = False,
+) -> None:
+    """Try an experiment on a sample of events, to catch a misspelt field or name before launch."""
+    from stream_app.experiment import Experiment
+    from stream_app.offline.census import Census
+    from stream_app.offline.check import Check
+    from stream_app.offline.tables import read_table
+    from stream_app.sources import SourcesFile
+
+    loaded = Experiment.load(experiment)
+    dry_run = Check(loaded)
+    if sources:
+        mapping = SourcesFile.load(sources)
+        with progress_bar() as progress:
+            census = Census(mapping, progress)
+            events = (
+                census.read([file])
+                if file
+                else run(_sampled(cluster(broker, prefix), mapping, census, sample))
+            )
+            dry_run.raw_events(mapping, census, events)
+    elif file:
+        dry_run.visits(read_table(file))
+    else:
+        dry_run.findings.notes.append(
+            "Only the settings were checked. Give a FILE or --sources to try events."
+        )
+    findings = dry_run.findings
+    if as_json:
+        print_json(findings)
+    elif findings.events:
+        _show(findings)
+    _warn(findings.notes)
+    require(not findings.problems, "\n  ".join([f"{loaded.name} is not ready:", *findings.problems]))
+    if not as_json:
+        console().print(f"No problems found. Next: stream-app apply {experiment}", soft_wrap=True)
+
+
+async def _sampled(kafka: "Cluster", mapping: "SourcesFile", census: "Census", most: int) -> list["Events"]:
+    from stream_app.offline.event_files import batch_of
+    from stream_app.streaming.mapped import latest
+
+    return [
+        census.take(census.mappers[topic], batch_of(records, census.mappers[topic]))
+        async for topic, records in latest(kafka, mapping, most)
+    ]
+
+
+def _show(found: "Findings") -> None:
+    from rich.table import Table
+
+    console().print(
+        f"{found.events:,} events: {found.matched:,} matched, {found.excluded:,} excluded, "
+        f"{found.rejected:,} rejected.\n{found.visits:,} visits by {found.visitors:,} visitors; "
+        f"{found.rewards:,} rewards, of which {found.joined:,} joined.",
+        soft_wrap=True,
+    )
+    if found.groups:
+        table = Table("group", "visitors", "share", "in the model", box=None)
+        for group in found.groups:
+            expected = "" if group.model_share is None else f"{group.model_share:.1%}"
+            table.add_row(group.group, f"{group.visitors:,}", f"{group.share:.1%}", expected)
+        console().print(table)
+
+
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        console(stderr=True).print(f"Note: {note}", soft_wrap=True)

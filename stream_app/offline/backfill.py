@@ -1,0 +1,37 @@
+"""Past events as history, shared out among the inbox partitions."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_app.arrays import Ints, Rows
+from stream_app.engine.history import PAST, past
+from stream_app.engine.rows import take_rows
+from stream_app.history import HistorySettings
+from stream_app.offline.census import Events
+from stream_app.offline.journeys import Period
+
+
+class Backfill(NamedTuple):
+    rows: Rows
+    checks: Ints  # the half of each visitor's hash that routes them
+    period: Period
+
+    @classmethod
+    def of(cls, batches: Iterable[Events], settings: HistorySettings, time: int) -> "Backfill":
+        """The events of the files' last lookback. No visit after the files could see an older one."""
+        parts, routes = [np.empty(0, PAST)], [np.empty(0, np.int64)]
+        for _, mapped, matched in batches:
+            events = take_rows(mapped.rows, np.flatnonzero(matched))
+            events["timestamp"], events["written"] = events["timestamp"].clip(max=time), time
+            parts.append(past(events, settings))
+            routes.append(events["check"].copy())
+        rows, checks = np.concatenate(parts), np.concatenate(routes)
+        period = Period.of(rows["timestamp"])
+        recent = np.flatnonzero(rows["timestamp"] >= period.last - settings.lifetime_ms)
+        return cls(take_rows(rows, recent), checks[recent], period)
+
+    def shares(self, partitions: int) -> Iterable[Rows]:
+        destinations = self.checks % partitions
+        return (take_rows(self.rows, np.flatnonzero(destinations == n)) for n in range(partitions))

@@ -1,0 +1,185 @@
+"""Files of raw events, a batch at a time, so that a file may be larger than memory."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, compress
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from stream_app.arrays import Ints
+from stream_app.durations import now
+from stream_app.engine.decoding import UNDECODABLE, Refusals, written_at
+from stream_app.engine.mapping import Mapper
+from stream_app.engine.paths import Fields, Use, dig
+from stream_app.errors import UserError
+from stream_app.offline import files
+from stream_app.offline.files import Sheet
+from stream_app.offline.tables import table_of
+from stream_app.sources import HEADER, Source, TimeUnit, steps
+
+BLOCK_BYTES = 1 << 20  # of JSON, whose decoded events then stay in the processor's cache
+CSV_BLOCKS = 16  # more, since a column's conventions are judged on a whole batch
+PARQUET_ROWS = 65_536
+SAMPLE = 200
+
+
+class Batch(NamedTuple):
+    fields: Fields
+    place: Callable[[int], str]  # where the event at a position came from
+    paths: Callable[[], Iterable[str]]  # some that these events have, to suggest for a misspelt one
+    written: Ints | None = None
+
+
+def batches(path: Path, mapper: Mapper) -> Iterator[Batch]:
+    with files.opened(path) as file:
+        if files.is_parquet(path):
+            sheets = _parquet(file, str(path))
+        else:
+            rest = files.text_blocks(file, path, BLOCK_BYTES)
+            blocks = chain([first := next(rest)], rest)
+            if files.is_json(path, first):
+                yield from _json([b"".join(blocks)] if _is_json_array(first) else blocks, path, mapper)
+                return
+            sheets = files.read_csv(_whole_rows(blocks), str(path))
+        for sheet in sheets:
+            rows = _Rows(sheet, str(path), mapper.source)
+            yield Batch(rows, _rows_of(path, sheet.rows), sheet.columns.keys)
+
+
+def batch_of(records: Sequence[Any], mapper: Mapper) -> Batch:
+    """A sample from a topic."""
+
+    def place(position: int) -> str:
+        return "{0.topic} partition {0.partition} offset {0.offset}".format(records[position])
+
+    fields, written = mapper.reader.read_records(records), written_at(records, now())
+    return Batch(fields, place, _paths_in([record.value or b"" for record in records]), written)
+
+
+def _rows_of(path: Path, rows: Ints) -> Callable[[int], str]:
+    return lambda position: f"{path}, row {rows[position]}"
+
+
+def _json(blocks: Iterable[bytes], path: Path, mapper: Mapper) -> Iterator[Batch]:
+    before = 0
+    for block in blocks:
+        lines = _json_lines(block, str(path))
+        rows = np.arange(len(lines)) + before + 1
+        before += len(lines)
+        if not all(lines) or any(map(bytes.isspace, lines)):
+            filled = [bool(line.strip()) for line in lines]
+            lines, rows = list(compress(lines, filled)), rows[filled]
+        if lines:
+            yield Batch(mapper.reader.read(lines), _rows_of(path, rows), _paths_in(lines))
+
+
+def _is_json_array(data: bytes) -> bool:
+    return bool(re.match(rb"\s*\[\s*\{", data))
+
+
+def _json_lines(data: bytes, name: str) -> list[bytes]:
+    """The lines of JSON Lines, or the items of one JSON array."""
+    if not _is_json_array(data):
+        return data.splitlines()
+    try:
+        return list(map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw])))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UserError(f"{name} is not one JSON array: {error}. Write one object a line.") from None
+
+
+def _paths_in(payloads: Sequence[bytes]) -> Callable[[], Iterator[str]]:
+    def below(value: Any, path: tuple[str, ...]) -> Iterator[str]:
+        if isinstance(value, dict | list):
+            for key, inner in value.items() if isinstance(value, dict) else enumerate(value[:1]):
+                yield from below(inner, (*path, str(key).replace(".", "\\.")))
+        else:
+            yield ".".join(path)
+
+    def paths() -> Iterator[str]:
+        for payload in payloads[:: len(payloads) // SAMPLE + 1]:
+            with suppress(*UNDECODABLE):
+                yield from below(msgspec.json.decode(payload), ())
+
+    return paths
+
+
+def _whole_rows(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Larger blocks, none of which ends inside a quoted cell."""
+    held, quotes = [], 0
+    for block in blocks:
+        held.append(block)
+        quotes += block.count(b'"')
+        if len(held) >= CSV_BLOCKS and quotes % 2 == 0:
+            yield b"".join(held)
+            held = []
+    if held:
+        yield b"".join(held)
+
+
+def _parquet(file: BinaryIO, name: str) -> Iterator[Sheet]:
+    reader, before = pa.parquet.ParquetFile(file if file.seekable() else pa.BufferReader(file.read())), 0
+    for batch in reader.iter_batches(PARQUET_ROWS, use_threads=False):
+        table = pa.table(batch)
+        while any(map(pa.types.is_struct, table.schema.types)):
+            table = table.flatten()
+        sheet = files.read_frame(table, name)
+        yield Sheet(sheet.columns, sheet.rows + before)
+        before += len(table)
+
+
+def _spelling(name: str) -> str:
+    """Warehouses export context.userAgent as context_user_agent."""
+    return re.sub(r"[\W_]", "", name.removeprefix(HEADER).casefold())
+
+
+class _Rows:
+    """A table as raw events. A path names a column, or leads into a column of JSON."""
+
+    time_unit: TimeUnit = "ms"  # a table tells its own unit
+
+    def __init__(self, sheet: Sheet, name: str, source: Source) -> None:
+        self._table = table_of(sheet, name)
+        self._names = {_spelling(key): key for key in sheet.columns}
+        self._objects: dict[str, list[Any]] = {}
+        self.count = len(self._table)
+        self.refused: Refusals = {}
+        if source.time_unit != "ms" and all(self._find(path)[1] for path in source.paths("timestamp")):
+            self.time_unit = source.time_unit
+
+    def values(self, path: str, use: Use) -> list[Any]:
+        column, rest = self._find(path)
+        if column is None:
+            return [None] * self.count
+        if rest:
+            if column not in self._objects:
+                self._objects[column] = list(map(_object, self._table.plain(column)))
+            return [dig(cell, rest) for cell in self._objects[column]]
+        if use in ("text", "feature"):
+            return self._table.categories(column) if use == "text" else self._table.plain(column)
+        numbers = self._table.times(column) if use == "time" else self._table.numbers(column)
+        known = np.flatnonzero(~np.isnan(numbers))
+        values = np.full(self.count, None)
+        values[known] = numbers[known]
+        return cast(list[Any], values.tolist())
+
+    def _find(self, path: str) -> tuple[str | None, list[str]]:
+        """The column that the most of a path's steps name, and the steps that remain."""
+        keys = steps(path)
+        for count in range(len(keys), 0, -1):
+            name = ".".join(keys[:count])
+            if found := name if name in self._table.names else self._names.get(_spelling(name)):
+                return found, keys[count:]
+        return None, []
+
+
+def _object(cell: Any) -> Any:
+    if isinstance(cell, str):
+        with suppress(*UNDECODABLE):
+            return msgspec.json.decode(cell)
+    return cell

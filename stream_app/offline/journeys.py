@@ -1,0 +1,105 @@
+"""Raw events gathered by visitor: what came before each visit, and what it earned."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stream_app.arrays import Floats, Ints, Rows
+from stream_app.durations import DAY, SECOND
+from stream_app.engine import raw
+from stream_app.engine.history import History, past
+from stream_app.engine.joining import SKEW
+from stream_app.engine.rows import REWARD, VISIT, name_hash, take_rows
+from stream_app.history import HistorySettings
+from stream_app.offline.census import Events
+
+# A device with a wrong clock must not stretch the time that files seem to cover.
+STRAY_SHARE, STRAY_SILENCE = 0.01, 60 * DAY
+
+
+class Period(NamedTuple):
+    first: int
+    last: int
+    silence: tuple[int, int] | None = None  # the longest, if it is far longer than chance would make it
+
+    @classmethod
+    def of(cls, timestamps: Ints) -> "Period":
+        """From the first event to the last, leaving out a few that lie months from the rest."""
+        times = np.sort(timestamps) if len(timestamps) else np.zeros(1, np.int64)
+        cuts, strays = np.flatnonzero(np.diff(times) > STRAY_SILENCE) + 1, STRAY_SHARE * len(times)
+        times = times[
+            cuts[cuts <= strays].max(initial=0) : cuts[cuts >= len(times) - strays].min(initial=len(times))
+        ]
+        first, last, pauses = int(times[0]), int(times[-1]), np.diff(times, append=times[-1])
+        longest = int(pauses.argmax())
+        if pauses[longest] >= max(DAY, 100 * (last - first) / len(times)):
+            return cls(first, last, (int(times[longest]), int(times[longest + 1])))
+        return cls(first, last)
+
+    def __str__(self) -> str:
+        return (
+            " to ".join(
+                f"{datetime.fromtimestamp(time / SECOND, UTC):%Y-%m-%d %H:%M}"
+                for time in (self.first, self.last)
+            )
+            + " UTC"
+        )
+
+
+class Journeys:
+    def __init__(
+        self,
+        batches: Iterable[Events],
+        settings: HistorySettings | None,
+        visit: str | None,
+        reward: str | None,
+    ) -> None:
+        self.history = History()
+        self.lookback = settings.lookback_ms if settings else 0
+        times, visits, rewards = [np.empty(0, np.int64)], [np.empty(0, VISIT)], [np.empty(0, REWARD)]
+        payloads = []
+        for mapper, mapped, matched in batches:
+            rows = mapped.rows
+            times.append(rows["timestamp"][matched])
+            if settings:
+                self.history.add(take_rows(past(rows, settings), np.flatnonzero(matched)))
+            if visit and (chosen := matched & (rows["event"] == name_hash(visit))).any():
+                visits.append(raw.as_visits(take_rows(rows, np.flatnonzero(chosen)), ""))
+                payloads.append(pa.array(mapper.visits(mapped, chosen), pa.large_binary()))
+            if reward and (chosen := matched & (rows["event"] == name_hash(reward))).any():
+                rewards.append(raw.as_rewards(take_rows(rows, np.flatnonzero(chosen)), ""))
+        self.visits: Rows = np.concatenate(visits)
+        self._payloads = pa.chunked_array(payloads, pa.large_binary())
+        self.rewards = np.concatenate(rewards)
+        self.rewards = self.rewards[_earliest(self.rewards["identity"], self.rewards["timestamp"])]
+        self.period = Period.of(np.concatenate(times))
+
+    def first_visits(self, since: int = 0) -> Ints:
+        """Where each visitor's first visit from this time on is in `visits`, in order of time."""
+        later = np.flatnonzero(self.visits["timestamp"] >= since)
+        keys, times = self.visits["key"], self.visits["timestamp"]
+        first = later[_earliest(keys[later], times[later])]
+        return first[np.argsort(times[first], kind="stable")]
+
+    def payloads(self, positions: Ints) -> pa.ChunkedArray:
+        """These visits as the visits topic would carry them."""
+        return self._payloads.take(positions)
+
+    def joined(self, visits: Rows, window: int) -> tuple[Ints, Floats]:
+        """Each reward that falls in the window of one of these visitors: which of them, and its value."""
+        if not len(visits):
+            return np.empty(0, np.int64), np.empty(0)
+        order = np.argsort(visits["key"])
+        owners = order[visits["key"][order].searchsorted(self.rewards["key"]).clip(max=len(visits) - 1)]
+        delays = self.rewards["timestamp"] - visits["timestamp"][owners]
+        joins = (visits["key"][owners] == self.rewards["key"]) & (delays >= -SKEW) & (delays <= window)
+        return owners[joins], self.rewards["value"][joins]
+
+
+def _earliest(keys: Ints, times: Ints) -> Ints:
+    """The position of each key's earliest time."""
+    order = np.lexsort((times, keys))
+    return order[np.unique(keys[order], return_index=True)[1]]
