@@ -14,8 +14,8 @@ def warm_up(experiment: Experiment, model: Model | None = None) -> None:
     engine = Engine(structs.replace(experiment, traffic=1.0), model)
     samples = {"series": [0.0, 1.0], "number": 0.0, "category": engine.definition.groups[0]}
     features = {feature.name: samples[feature.kind] for feature in engine.grouping.features}
-    for first in (0, VISITORS):
-        visitors = range(first, first + VISITORS)
+    # To numba, a column of one row is another type than a column of many.
+    for visitors in (range(VISITORS), range(VISITORS, 2 * VISITORS), [-1]):
         engine.assign_many({"visitor_id": visitor, "features": features} for visitor in visitors)
         engine.reward_many({"visitor_id": v, "event": experiment.reward.event} for v in visitors[::2])
         engine.close_all()
