@@ -7,6 +7,7 @@ from stream_app import Experiment, fit
 from stream_app.engine.warm_up import warm_up
 from stream_app.experiment import Mode, PolicyName
 from stream_app.offline.shop import Shop
+from stream_app.streaming import mapped
 
 POLICIES = [
     *({"policy": policy} for policy in get_args(PolicyName)),
@@ -26,6 +27,7 @@ def main() -> None:
         settings = {"name": "warm-up", "arms": ["a", "b", "c"], **policy, **rule}
         warm_up(Experiment.from_dict(settings))
         warm_up(Experiment.from_dict({**settings, "model": "fitted"}), model)
+    mapped.warm_up()
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ from prometheus_client.registry import Collector
 
 from stream_app.arrays import Ints
 from stream_app.definition import Definition
+from stream_app.engine import raw
 from stream_app.engine.inbox import Output
 from stream_app.engine.trial import Trial
-from stream_app.events import RejectReason, Verdict
+from stream_app.events import HealthKind, RejectReason, Verdict
 from stream_app.status import RewardCounts, Status
 from stream_app.tallies import COUNTS
 
@@ -45,6 +46,7 @@ class Metrics(Collector):
         self.owned: Callable[[], Owned] = Owned
         self._experiments: dict[str, _Counted] = {}
         self._rejected = Counter(dict.fromkeys(get_args(RejectReason), 0))
+        self._raw = Counter(dict.fromkeys(raw.RESULTS, 0))
         self._latencies = np.zeros(len(LATENCY_BOUNDS_MS) + 1, np.int64)
         self._latency_sum = 0
         self.registry = CollectorRegistry()
@@ -73,6 +75,7 @@ class Metrics(Collector):
                 # An earlier visit can turn a joined reward into a late one, and counters may not fall.
                 counted.counts += np.maximum(tally.counts, 0)
         self._rejected.update(rejected.reason for rejected in output.rejected)
+        self._raw.update(output.raw)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._counters()
@@ -92,6 +95,7 @@ class Metrics(Collector):
         rewards = _counter("rewards", "Rewards, by what became of them.", "experiment", "result")
         fallbacks = _counter("fallbacks", "Visits with a missing or unknown feature.", "experiment")
         rejected = _counter("rejected", "Records sent to the rejected topic.", "reason")
+        sourced = _counter("source_events", "Raw events, by what became of them.", "result")
         for counted in self._experiments.values():
             definition, counts = counted.definition, dict(zip(COUNTS, counted.counts.tolist(), strict=True))
             for group, row in zip((*definition.groups, ""), counted.assignments.tolist(), strict=True):
@@ -101,9 +105,10 @@ class Metrics(Collector):
             for result in RewardCounts.__struct_fields__:
                 rewards.add_metric([definition.name, result], counts[result])
             fallbacks.add_metric([definition.name], counts["fallbacks"])
-        for reason, count in self._rejected.items():
-            rejected.add_metric([reason], count)
-        yield from (assignments, rewards, fallbacks, rejected)
+        for family, totals in ((rejected, self._rejected), (sourced, self._raw)):
+            for label, count in totals.items():
+                family.add_metric([label], count)
+        yield from (assignments, rewards, fallbacks, rejected, sourced)
 
 
 def _partition_gauges(owned: Owned) -> Iterator[Metric]:
@@ -130,8 +135,11 @@ def _learner_gauges(statuses: Sequence[Status]) -> Iterator[Metric]:
     verdicts = _gauge(
         "verdict", "1 for a variant's verdict, once it has one.", "experiment", "arm", "verdict"
     )
+    health = _gauge("health_alert", "1 while a health alert is active.", "experiment", "kind")
     for status in statuses:
-        name = status.experiment
+        name, active = status.experiment, {problem.kind for problem in status.health}
+        for kind in get_args(HealthKind):
+            health.add_metric([name, kind], kind in active)
         visitors.add_metric([name], status.visitors)
         for cell in status.cells:
             allocation.add_metric([name, cell.group, cell.arm], cell.probability)
@@ -143,7 +151,7 @@ def _learner_gauges(statuses: Sequence[Status]) -> Iterator[Metric]:
                 bounds.add_metric([name, arm.arm, bound], value)
             for verdict in get_args(Verdict):
                 verdicts.add_metric([name, arm.arm, verdict], arm.verdict == verdict)
-    yield from (visitors, allocation, lift, bounds, risk, verdicts)
+    yield from (visitors, allocation, lift, bounds, risk, verdicts, health)
 
 
 def _counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
