@@ -18,8 +18,10 @@ EVENTS = f"""
 SELECT md5(visitor::TEXT)::UUID::TEXT AS anonymousId, md5('m' || n)::UUID::TEXT AS messageId,
     CASE WHEN step = 8 THEN '{VISIT}' WHEN is_order THEN '{ORDER}' END AS event,
     CASE WHEN step = 8 OR is_order THEN 'track' ELSE 'page' END AS type,
-    strftime(make_timestamp_ms(1729000000000 + (hash(visitor, step // 5) % 2592000000)::BIGINT + step * 61001),
-        '%Y-%m-%dT%H:%M:%S.%gZ') AS timestamp,
+    strftime(
+        make_timestamp_ms(1729000000000 + (hash(visitor, step // 5) % 2592000000)::BIGINT + step * 61001),
+        '%Y-%m-%dT%H:%M:%S.%gZ'
+    ) AS timestamp,
     {{
         'locale': ['fr-FR', 'en-GB', 'de-DE'][1 + visitor % 3],
         'userAgent': 'Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) '

@@ -20,6 +20,7 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 
 HEADER = "header:"  # starts the path of a Kafka header
 TAKEN = ("visitor_id", "timestamp", "reward", history.COLUMN)  # a dataset's own columns
+_KEY = re.compile(r'[^"\\\x00-\x1f]+')  # as msgspec takes a field's name
 
 PRESETS: Mapping[str, Mapping[Role, Paths]] = MappingProxyType(
     {
@@ -69,9 +70,15 @@ class Source(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for role in ROLES[:2]:
             require(bool(self.paths(role)), f'{role} is missing; add a path like {role} = "a.b", or a preset')
         for path in self.all_paths:
-            require(all(steps(path)), f'{path!r} is not a path; write it like "context.locale"')
+            require(
+                all(map(_KEY.fullmatch, steps(path))),
+                f'{path!r} is not a path; write it like "context.locale"',
+            )
         for name in self.features:
-            require(name not in TAKEN, f"a feature cannot be named {name!r}; choose another name")
+            require(
+                name not in TAKEN and bool(_KEY.fullmatch(name)),
+                f"a feature cannot be named {name!r}; choose another name",
+            )
         for pattern in self.exclude.values():
             patterns.check(pattern)
 

@@ -4,6 +4,7 @@ Each step first asks, in one pass of compiled code, whether a whole column is pl
 goes value by value only if it is not.
 """
 
+import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -135,7 +136,7 @@ def amount(given: Any) -> float:
     try:
         value = 1.0 if given is None else float(given)
     except (ValueError, TypeError, OverflowError):
-        raise Refused("invalid", f"value {given!r:.60} is not a number") from None
+        raise Refused("invalid", f"value {reprlib.repr(given)} is not a number") from None
     if not abs(value) <= LARGEST_VALUE:
         raise Refused("invalid", f"value {given!r} is not a finite number within ±{LARGEST_VALUE:g}")
     return value

@@ -84,6 +84,7 @@ class Inbox:
             if run[-1].sources:
                 self.assigner.advance(self._sources.watermark)
                 self.history.expire(self._sources.watermark)
+        self.assigner.count_input(raw=output.raw.total(), rejected=len(output.rejected))
         return output
 
     def handle(self, packets: Sequence[Packet]) -> Output:

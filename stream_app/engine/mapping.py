@@ -1,11 +1,12 @@
 """Raw events → checked rows, the same from a topic and from a file."""
 
+import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import compress, repeat
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,6 +20,8 @@ from stream_app.engine.raw import RAW, mixed
 from stream_app.engine.rows import name_hash, visitor_keys
 from stream_app.model.features import category
 from stream_app.sources import Source, TimeUnit, listed
+
+A = TypeVar("A", bound=np.ndarray)
 
 _ZONED = list[Annotated[datetime, msgspec.Meta(tz=True)]]
 _PER_SECOND: dict[TimeUnit, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -143,13 +146,13 @@ def first_of(fields: Fields, paths: Sequence[str], use: Use) -> list[Any]:
         if number and None not in values:
             break
         more = fields.values(path, use)
-        if not all(more) and "" in filter(str.__instancecheck__, more):
+        if not all(more) and "" in more:
             more = [None if value == "" else value for value in more]
         values = [b if a is None else a for a, b in zip(values, more, strict=True)] if number else more
     return values
 
 
-def _sparse(given: list[Any], rule: Callable[[Any], Any], results: Any) -> Any:
+def _sparse(given: list[Any], rule: Callable[[Any], Any], results: A) -> A:
     """Apply a rule to the few values that are there."""
     positions = [position for position, value in enumerate(given) if value is not None]
     results[positions] = [rule(given[position]) for position in positions]
@@ -159,7 +162,12 @@ def _sparse(given: list[Any], rule: Callable[[Any], Any], results: Any) -> Any:
 def _spelled(value: Any) -> str | None:
     if isinstance(value, str):
         return value
-    return category(value) if isinstance(value, int | float | None) else str(value)
+    if isinstance(value, int | float | None):
+        return category(value)
+    try:
+        return str(value)
+    except RecursionError:
+        return None
 
 
 def _nothing(role: str, paths: Sequence[str]) -> str:
@@ -171,7 +179,7 @@ def _texts(given: list[Any], role: str, refused: Refusals, required_at: Sequence
         if value is None and required_at:
             raise Refused("invalid", _nothing(role, required_at))
         if isinstance(value, bool) or not isinstance(value, str | int | float | None):
-            raise Refused("invalid", f"{role} is {value!r:.60}, not a text or a number")
+            raise Refused("invalid", f"{role} is {reprlib.repr(value)}, not a text or a number")
         return _spelled(value) or ""
 
     kinds = set(map(type, given))
@@ -186,8 +194,7 @@ def _texts(given: list[Any], role: str, refused: Refusals, required_at: Sequence
 
 def _amounts(given: list[Any], refused: Refusals) -> Floats:
     with suppress(Refused):
-        values: Floats = _sparse(given, amount, np.ones(len(given)))
-        return values
+        return _sparse(given, amount, np.ones(len(given)))
     return np.array(each(amount, given, refused, instead=0.0))
 
 
@@ -197,9 +204,9 @@ def _milliseconds(given: list[Any], unit: TimeUnit, refused: Refusals) -> Ints:
             seconds = np.fromiter(map(datetime.timestamp, msgspec.convert(given, _ZONED)), float, len(given))
             times = np.rint(seconds * 1000)
         else:
-            times = np.rint(np.array(given, float) * (1000 / _PER_SECOND[unit]))
+            times = np.rint(np.fromiter(given, float, len(given)) * (1000 / _PER_SECOND[unit]))
         if times.min() >= EARLIEST and times.max() < LATEST:
-            return times.astype(np.int64)
+            return np.array(times, np.int64)
     return np.array(each(partial(_millisecond, unit), given, refused, instead=0), np.int64)
 
 
@@ -208,7 +215,7 @@ def _millisecond(unit: TimeUnit, given: Any) -> int:
         time = msgspec.convert(given, float | datetime, strict=False)
     except (msgspec.ValidationError, OverflowError):
         raise Refused(
-            "bad_timestamp", f"timestamp {given!r:.40} is not like 2024-01-31T09:30:00Z, nor a number"
+            "bad_timestamp", f"timestamp {reprlib.repr(given)} is not like 2024-01-31T09:30:00Z, nor a number"
         ) from None
     if isinstance(time, datetime):
         return moment(time)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import repeat
+from operator import attrgetter
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -77,10 +78,13 @@ class _Records:
             name = path.removeprefix(HEADER)
             return [_text(headers.get(name)) for headers in self._headers] or [None] * self.count
         fields, rest = self._routes[path]
-        values: Any = self._events
-        for field in fields:
-            values = map(getattr, values, repeat(field), repeat(None))
-        return [dig(value, rest) for value in values] if rest else list(values)
+        try:
+            values = list(map(attrgetter(".".join(fields)), self._events))
+        except AttributeError:  # some event has no object on the way
+            values = self._events
+            for field in fields:
+                values = list(map(getattr, values, repeat(field), repeat(None)))
+        return [dig(value, rest) for value in values] if rest else values
 
 
 def dig(value: Any, keys: Sequence[str]) -> Any:

@@ -51,7 +51,7 @@ def roles(events: Rows, definition: Definition) -> tuple[Bools, Bools]:
             found |= events["event"] == name_hash(name)
         return found & current
 
-    guarded = (guardrail.event for guardrail in getattr(experiment, "guardrails", ()))
+    guarded = (guardrail.event for guardrail in experiment.guardrails)
     return named(experiment.visits.event if experiment.visits else None), named(
         experiment.reward.event, *guarded
     )

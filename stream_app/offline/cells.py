@@ -8,7 +8,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -66,8 +66,12 @@ class Cells:
         if self._is_series:
             raise UserError(f"{self.source}: {self.name!r} holds series. Choose a column of single values.")
         labels = (self._values if self._is_float else self._labels).take(rows).dictionary_encode()
-        spelled = np.array([*map(category, labels.dictionary.to_pylist()), None], object)
-        return list(spelled[labels.indices.fill_null(-1).to_numpy()])
+        values, odd = labels.dictionary, np.ones(len(labels.dictionary), bool)
+        spelled = np.append(values.to_numpy(zero_copy_only=False).astype(object), np.array([None]))
+        if values.type == TEXT:  # `category` leaves any other text as it is, and ids may be millions
+            odd = np.array(pc.or_(pc.less(pc.binary_length(values), 6), pc.ends_with(values, ".0")), bool)
+        spelled[:-1][odd] = list(map(category, values.filter(odd).to_pylist()))
+        return cast(Categories, spelled[labels.indices.fill_null(-1).to_numpy()].tolist())
 
     def series(self, rows: Ints) -> Series:
         lists = self._lists_at(rows)
@@ -111,7 +115,11 @@ class Cells:
             # A stray word travels as it is, since ids may mix numbers and words.
             pairs = zip(self._numbers[rows].tolist(), self._filled.take(rows).to_pylist(), strict=True)
             return [_number_or_word(number, word) for number, word in pairs]
-        return [_literal(cell) for cell in self._labels.take(rows).to_pylist()]
+        labels = self._labels.take(rows)
+        cells = _json_ready(labels)
+        for position in np.flatnonzero(matches(labels, r"(?i)^(\{|true$|false$)")).tolist():
+            cells[position] = _literal(cells[position])
+        return cells
 
     @property
     def _values(self) -> pa.Array:
@@ -200,6 +208,8 @@ def _floats(values: pa.Array) -> Floats:
 
 def _json_ready(values: pa.Array) -> list[Any]:
     """A round trip turns NaN into null and dates into text, at any depth."""
+    if values.type == TEXT:
+        return cast(list[Any], values.to_numpy(zero_copy_only=False).tolist())
     if values.type in (LISTS, pa.list_(pa.float64())):  # the bulk of the data, and numpy is much faster at it
         points, ends = _floats(values.values).tolist(), values.offsets.to_numpy().tolist()
         spans = zip(ends[:-1], ends[1:], present(values), strict=True)
@@ -217,11 +227,11 @@ def _number_or_word(number: float, word: str | None) -> float | str | None:
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-def _literal(cell: str | None) -> Any:
+def _literal(cell: str) -> Any:
     """A CSV cell that spells a boolean or a JSON object, as that value."""
-    if cell and cell.startswith("{"):
+    if cell.startswith("{"):
         try:
             return msgspec.json.decode(cell)
         except msgspec.DecodeError:
             return cell
-    return {"true": True, "false": False}.get(cell.lower(), cell) if cell else None
+    return cell.lower() == "true"

@@ -76,6 +76,9 @@ class Check:
                 found.notes.append(f"[{table}] names no event, so raw events give no {table.rstrip('s')}s.")
             elif problem := census.absent_name(name):
                 found.problems.append(f"[{table}]: {problem}")
+        for guardrail in experiment.guardrails:  # whose events may well be too rare for a sample
+            if problem := census.absent_name(guardrail.event):
+                found.notes.append(f"[[guardrails]]: {problem}")
 
         first = journeys.first_visits()
         found.visits, found.visitors, found.rewards = len(journeys.visits), len(first), len(journeys.rewards)

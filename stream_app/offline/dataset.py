@@ -93,6 +93,8 @@ def dataset(
         columns[history.COLUMN] = pa.repeat(str(settings), len(visits))
 
     notes = census.notes()
+    if kind == "amount" and (ones := np.count_nonzero(values == 1)):
+        notes.append(f"{ones:,} of {len(values):,} rewards count as 1, as any does that has no value.")
     if period.silence:
         notes.append(f"There are no events from {Period(*period.silence)}. Is a file missing?")
     summary = Summary(

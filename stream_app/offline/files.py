@@ -91,7 +91,7 @@ def text_blocks(file: BinaryIO, path: Path, size: int = -1) -> Iterator[bytes]:
             line = lines + data.count(b"\n", 0, error.start) + 1
             raise UserError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
         yield data
-        lines += np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         data = file.read(size) + file.readline()
 
 

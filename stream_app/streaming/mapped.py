@@ -70,9 +70,10 @@ def warm_up() -> None:
     definition = Definition(experiment=experiment, groups=grouping.groups, started_at=time)
     inbox = Inbox(mapping=SourcesFile(history=settings))
     inbox.follow([Current(definition, grouping, Plan.first(definition))])
-    records = [Request(offset, time, b'{"id": 1, "name": "e"}') for offset in range(2)]
-    fetched = Fetched(Reading("raw", 0, True, 0, 0, len(records), is_mapped=True), records)
-    inbox.receive([packet for _, packet in Intake(1, [source]).route([fetched], time)])
+    for start, end in ((0, 1), (1, 3)):  # numba takes one row and several for different kinds of array
+        records = [Request(offset, time, b'{"id": 1, "name": "e"}') for offset in range(start, end)]
+        fetched = Fetched(Reading("raw", 0, True, 0, start, end, is_mapped=True), records)
+        inbox.receive([packet for _, packet in Intake(1, [source]).route([fetched], time)])
     inbox.history.series(np.zeros(1, VISIT), settings)
     inbox.history.expire(time)
 

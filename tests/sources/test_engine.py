@@ -1,10 +1,13 @@
 """Raw events through intake and the assigner, in memory."""
 
 import json
+import re
 from collections import Counter
 
 import pyarrow as pa
 import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 from msgspec import structs
 
 from stream_app import fit
@@ -198,6 +201,49 @@ def test_every_record_has_one_result_and_rewards_count_once_where_they_are_named
     shop.run(after=2 * HOUR)
     assert (shop.earned(), shop.earned("twin"), shop.earned("any")) == ([57], [57], [0])
     assert (shop.results, len(shop.rejected)) == (Counter(used=6, ignored=1, excluded=1), 1)
+
+
+def test_a_guardrails_raw_events_are_not_the_reward():
+    shop = Shop(checkout(guardrails=[{"event": "Payment Failed", "window": "1h"}]))
+    shop.track(event("v", START, VISIT), event("v", START, "Payment Failed", revenue=9))
+    shop.run(after=2 * HOUR)
+    assert (shop.earned(), shop.results) == ([0], Counter(used=2))
+
+
+ANYTHING = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text()
+    | st.sampled_from([START, VISIT, ORDER, "v"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["revenue", "order_id", "locale", "userAgent"]), inner)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=80, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.dictionaries(st.sampled_from(list(event("v", START, VISIT))), ANYTHING), max_size=4))
+@example([{"timestamp": [START]}] * 2)
+def test_whatever_events_hold_each_has_one_result(changes):
+    shop = Shop(checkout(group_by="locale", groups=["fr-FR"]), partitions=1)
+    shop.track(*({**event("v", START, VISIT), **change} for change in changes))
+    shop.run()
+    assert shop.results.total() + len(shop.rejected) == len(changes)
+
+
+@pytest.mark.parametrize("field", ["anonymousId", "timestamp", "messageId", "revenue", "locale", "userAgent"])
+def test_no_depth_of_nesting_stops_a_worker(field):
+    shop, depths = Shop(checkout(group_by="locale", groups=["fr-FR"])), range(800, 1010)
+    text = json.dumps(event("v", START, VISIT, revenue=1))
+    for depth in depths:
+        nested = re.sub(f'("{field}": )("[^"]*"|1)', rf"\1{'[' * depth}{']' * depth}", text)
+        shop.send("raw", nested.encode())
+    shop.run()
+    assert shop.results.total() + len(shop.rejected) == len(depths)
 
 
 def test_events_from_before_an_experiment_neither_enrol_nor_earn():
