@@ -89,7 +89,7 @@ def test_the_page_follows_a_live_run_without_being_reloaded(deployment, page, tm
 
     apply(deployment, name="odd names", arms=HOSTILE)
     deployment.visit("odd names", range(10**6, 10**6 + 1000))
-    expect(page.locator("nav .unwell")).to_have_text("1 health alert")
+    expect(page.get_by_role("link", name="odd names")).to_contain_text("1 health alert")
     page.screenshot(path=tmp_path / "list.png")
     page.get_by_role("link", name="odd names").click()
     expect(page.locator(".arms tbody th")).to_have_text(HOSTILE)
