@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.producer import sender
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
@@ -94,6 +94,8 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
                 consumer.seek(partition, cursors[partition].end)
         try:
             records = await consumer.getmany(*wanted, timeout_ms=POLL_SECONDS * 1000)
+        except NoOffsetForPartitionError:  # a rebalance came while we waited, and nothing is sought yet
+            return {}
         except OffsetOutOfRangeError as error:
             earliest = await consumer.beginning_offsets(list(error.args[0]))
             return {partition: Fetch(offset, offset, offset, []) for partition, offset in earliest.items()}
