@@ -17,7 +17,6 @@ from stream_app import Experiment, simulate
 from stream_app.experiment import PolicyName
 
 RISK = 0.05
-VISITS = 60_000
 WEEK = {"groups": {"weekend": {"days": ["sat", "sun"]}, "weekday": {}}}
 
 Settings = dict[str, Any]
@@ -42,7 +41,7 @@ WORLDS: dict[str, Settings] = {
     # +10% on five days and −25% on two, for a year
     "cancelling seasons": {
         "seasons": WEEK,
-        "world": {"means": [[0.2, 0.2], [0.15, 0.22]], "visits_per_day": VISITS / 364},
+        "world": {"means": [[0.2, 0.2], [0.15, 0.22]]},
     },
 }
 
@@ -57,12 +56,16 @@ def upworthy(path: Path, count: int, seed: int) -> Iterator[Settings]:
 
 
 def errors(
-    policy: str, settings: Settings, runs: int, seed: int, workers: int | None, growth: float
+    policy: str, settings: Settings, runs: int, seed: int, workers: int | None, options: argparse.Namespace
 ) -> list[tuple[bool, bool]]:
     """For each run, whether it had a wrong verdict, and whether a wrong `best_in_group`."""
     arms = [f"arm{number}" for number in range(len(settings["world"]["means"]))]
+    if "seasons" in settings:
+        settings = settings | {"world": settings["world"] | {"visits_per_day": options.visits / 364}}
     experiment = Experiment.from_dict({"name": "calibration", "arms": arms, "policy": policy, **settings})
-    simulation = simulate(experiment, runs=runs, visits=VISITS, seed=seed, workers=workers, growth=growth)
+    simulation = simulate(
+        experiment, runs=runs, visits=options.visits, seed=seed, workers=workers, growth=options.growth
+    )
     return [(run.wrong, run.wrong_group) for run in simulation.results]
 
 
@@ -70,6 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--visits", type=int, default=60_000, help="the most in one run")
     parser.add_argument("--growth", type=float, default=0.01, help="of the visitors, between plans")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--policy", action="append", choices=get_args(PolicyName), help="by default, all")
@@ -92,11 +96,9 @@ def main() -> None:
             seed = 1000 * options.seed + get_args(PolicyName).index(policy)
             if world == "upworthy":
                 each = enumerate(upworthy(options.upworthy, runs, seed), seed * runs)
-                found = [
-                    errors(policy, settings, 1, number, 1, options.growth)[0] for number, settings in each
-                ]
+                found = [errors(policy, settings, 1, number, 1, options)[0] for number, settings in each]
             else:
-                found = errors(policy, WORLDS[world], runs, seed, options.workers, options.growth)
+                found = errors(policy, WORLDS[world], runs, seed, options.workers, options)
             wrong, wrong_group = np.mean(found, axis=0)
             failed |= max(wrong, wrong_group) > highest
             print(f"{world:<20}{policy:<16}{wrong:>7.1%}{wrong_group:>12.1%}", flush=True)
