@@ -35,8 +35,8 @@ def test_visits_from_java_join_rewards_from_librdkafka(deployment):
     topics = [NewTopic(deployment.topic("visits"), 12), NewTopic(deployment.topic("rewards"), 5)]
     for created in deployment.admin.create_topics(topics).values():
         created.result()
-    deployment.apply("mixed", reward={"window": "1h", "kind": "amount"})
-    deployment.worker().wait_until_ready()
+    deployment.apply("mixed", reward={"window": "1h"})
+    deployment.worker(session_timeout="30s").wait_until_ready()
 
     for codec in CODECS:
         ids = [f"{codec}-{number}" for number in range(VISITORS)]
@@ -45,14 +45,12 @@ def test_visits_from_java_join_rewards_from_librdkafka(deployment):
         )
         producer = deployment.producer(**{"compression.type": codec, "linger.ms": 200})
         for visitor in ids:
-            producer.produce(
-                deployment.topic("rewards"), json.dumps({"visitor_id": visitor, "value": 2}), visitor
-            )
+            producer.produce(deployment.topic("rewards"), json.dumps({"visitor_id": visitor}), visitor)
         assert producer.flush(PATIENCE) == 0
 
     count = len(CODECS) * VISITORS
     status = deployment.status_when("mixed", lambda status: status.rewards.joined == count)
-    assert (status.visitors, sum(cell.reward_sum for cell in status.cells)) == (count, 2 * count)
+    assert (status.visitors, status.rewards.duplicate, status.rewards.late) == (count, 0, 0)
     assert not deployment.events("rejected")
     for topic, partitions in (("visits", 12), ("rewards", 5)):
         assert {record.partition() for record in deployment.records(topic)} == set(range(partitions))

@@ -86,7 +86,7 @@ def _is_json_array(data: bytes) -> bool:
 def _json_lines(data: bytes, name: str) -> list[bytes]:
     """The lines of JSON Lines, or the items of one JSON array."""
     if not _is_json_array(data):
-        return data.splitlines()
+        return data.splitlines() if b"\r" in data else data.removesuffix(b"\n").split(b"\n")  # much quicker
     try:
         return list(map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw])))
     except (msgspec.DecodeError, RecursionError) as error:

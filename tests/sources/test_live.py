@@ -130,7 +130,7 @@ def test_raw_events_lead_to_a_verdict_with_the_series_and_groups_of_the_dataset(
 
     run("backfill", archive, "--sources", sources, on=deployment)
     run("apply", experiment, on=deployment)
-    worker = deployment.worker("--sources", str(sources)).wait_until_ready()
+    worker = deployment.worker("--sources", str(sources), session_timeout="30s").wait_until_ready()
 
     # An open transaction on any source holds every window open, however slowly this test runs.
     brake = deployment.producer(**{"transactional.id": topic, "transaction.timeout.ms": 900_000})
