@@ -25,6 +25,8 @@ def local(timestamps: Ints, timezone: str) -> Ints:
     """What a clock there shows at each moment, as milliseconds since it showed 1 January 1970."""
     if not len(timestamps):
         return timestamps
+    if (day := int(timestamps.min()) // DAY) == timestamps.max() // DAY:  # as most batches are
+        return timestamps + _offsets(timezone, day).take(timestamps % DAY // _CLOCK_CHANGE)
     days, which = np.unique(timestamps // DAY, return_inverse=True)
     offsets = np.array([_offsets(timezone, day) for day in days.tolist()])
     shown: Ints = timestamps + offsets[which, timestamps % DAY // _CLOCK_CHANGE]

@@ -14,3 +14,4 @@ REQUESTS_IN_FLIGHT = 1000  # on one worker
 MODEL_BYTES = 16 * 1024 * 1024
 LINEAR_TERMS = 40_000  # LinUCB's arms × (context width)², which every tally and plan then carries
 GUARDRAILS = 4  # in one experiment; each keeps its own open windows
+HISTORY_EVENTS = 10_000  # of one visitor in one lookback; bounds the work that a crawler's visit can cause

@@ -1,22 +1,20 @@
 """The `[seasons]` table: groups by the local time of a visitor's first visit."""
 
-from datetime import datetime
 from functools import cached_property
 from typing import Literal, get_args
-from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 from msgspec import Struct
 
+from stream_app import clocks
 from stream_app.arrays import Bools, Ints
-from stream_app.durations import DAY, HOUR, MINUTE, SECOND
-from stream_app.errors import UserError, require, suggestion
+from stream_app.durations import DAY, HOUR
+from stream_app.errors import UserError, require
 
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DAYS: tuple[Day, ...] = get_args(Day)
 
 _EPOCH_HOUR = 3 * 24  # of the week: 1 January 1970 was a Thursday
-_CLOCK_CHANGE = 15 * MINUTE  # clocks change only at multiples of this
 
 
 class Season(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -46,7 +44,7 @@ class Seasons(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dic
     groups: dict[str, Season]
 
     def __post_init__(self) -> None:
-        _ = self._zone
+        clocks.zone(self.timezone)
         if self._week[hour := int(self._week.argmin())] < 0:
             raise UserError(
                 f"no season covers {DAYS[hour // 24]} at {hour % 24}:00; end groups with other = {{}}"
@@ -56,14 +54,6 @@ class Seasons(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dic
                 number in self._week,
                 f"the season {name!r} never comes, since the first match wins; move it earlier or remove it",
             )
-
-    @cached_property
-    def _zone(self) -> ZoneInfo:
-        try:
-            return ZoneInfo(self.timezone)
-        except (KeyError, ValueError, OSError):
-            hint = suggestion(self.timezone, sorted(available_timezones()))
-            raise UserError(f"unknown timezone {self.timezone!r}. {hint}") from None
 
     @cached_property
     def _week(self) -> Ints:
@@ -80,16 +70,4 @@ class Seasons(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dic
 
     def at(self, timestamps: Ints) -> Ints:
         """The number of each moment's season."""
-        if not len(timestamps):
-            return np.empty(0, np.int64)
-        first, last = int(timestamps.min()), int(timestamps.max())
-        if last - first < 7 * DAY and (offset := self._offset(first)) == self._offset(last):
-            local = timestamps + offset
-        else:
-            moments, which = np.unique(timestamps // _CLOCK_CHANGE * _CLOCK_CHANGE, return_inverse=True)
-            local = timestamps + np.array(list(map(self._offset, moments.tolist())))[which]
-        return self._week[(local // HOUR + _EPOCH_HOUR) % len(self._week)]
-
-    def _offset(self, timestamp: int) -> int:
-        offset = datetime.fromtimestamp(timestamp // SECOND, self._zone).utcoffset()
-        return int(offset.total_seconds()) * SECOND if offset else 0
+        return self._week[(clocks.local(timestamps, self.timezone) // HOUR + _EPOCH_HOUR) % len(self._week)]

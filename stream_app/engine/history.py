@@ -16,12 +16,11 @@ from stream_app.engine.log import Extent, Log
 from stream_app.engine.store import Records, Store, take
 from stream_app.history import SERIES, HistorySettings
 from stream_app.kernels import kernel
+from stream_app.limits import HISTORY_EVENTS
 from stream_app.model.features import Column, Series
 
 # `key` is half of the visitor's hash, `identity` tells their events apart, and `expires` is in seconds.
 PAST = np.dtype([("key", "<i8"), ("timestamp", "<i8"), ("identity", "<u4"), ("expires", "<u4")])
-
-MOST_EVENTS = 10_000  # of one visitor in one lookback; bounds the work that a crawler's visit can cause
 
 
 def past(events: Rows, settings: HistorySettings) -> Rows:
@@ -121,10 +120,10 @@ def _sessions(
     An event that came twice counts once, at the earlier of its times.
     """
     flat, offsets = [0][:0], np.zeros(len(keys) + 1, np.int64)
-    stamps, identities = np.empty(MOST_EVENTS, np.int64), np.empty(MOST_EVENTS, np.int64)
+    stamps, identities = np.empty(HISTORY_EVENTS, np.int64), np.empty(HISTORY_EVENTS, np.int64)
     for number, key in enumerate(keys):
         time, count, position = times[number], 0, newest(chains, key)
-        while position >= 0 and count < MOST_EVENTS:
+        while position >= 0 and count < HISTORY_EVENTS:
             row = rows[position]
             if row["key"] == key and time - lookback <= row["timestamp"] <= time:
                 stamps[count], identities[count] = row["timestamp"], row["identity"]
