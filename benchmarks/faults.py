@@ -1,6 +1,7 @@
 """The long fault run: seeded faults on one broker, then on three, judged by the independent checker."""
 
 import argparse
+import gc
 import random
 import sys
 import time
@@ -42,7 +43,9 @@ def run(folder, *, brokers, faults, seed, rate):
         for number, fault in enumerate(["overtake_reader", *drawn], 1):
             harness.inject(fault)
             print(f"{time.monotonic() - started:6.0f} s  {number:4} {fault}", file=sys.stderr, flush=True)
+        gc.disable()  # the checker keeps millions of tuples, which collections would walk again and again
         broken, alerts = harness.finish()
+        gc.enable()
         uncommitted = {"isolation.level": "read_uncommitted"}
         aborted = (
             sum(1 for _ in deployment.records("assignments", **uncommitted))
