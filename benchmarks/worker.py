@@ -22,9 +22,15 @@ from tests.kafka import Deployment, eventually
 
 CLUSTERS = {"presence": 5, "hour": 5, "duration": 10}
 WARM_UP = 20_000
+# With these, which no experiment reads, a visit averages about 390 bytes as JSON.
+PAGE = {
+    "url": "/checkout/pay",
+    "user_agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0",
+}
 CASES = {
     "JSON": {},
     "MessagePack": {"encode": msgpack.packb},
+    "JSON, 266-byte visits": {"small": True},
     "JSON, with rewards and closing windows": {"rewarded": True},
     "JSON, 90% in one group": {"hot": True},
     "JSON, 50 experiments": {"experiments": 50},
@@ -78,7 +84,9 @@ def held_back(deployment):
     producer.commit_transaction()
 
 
-def measure(deployment, model, visits, *, encode=json.dumps, rewarded=False, hot=False, experiments=1):
+def measure(
+    deployment, model, visits, *, encode=json.dumps, rewarded=False, hot=False, small=False, experiments=1
+):
     """CPU microseconds per input event for the worker and for the copy, and the worker's events a second."""
     for number in range(experiments):
         deployment.apply(
@@ -103,7 +111,7 @@ def measure(deployment, model, visits, *, encode=json.dumps, rewarded=False, hot
                     "visitor_id": visitor,
                     "timestamp": time.time_ns() // 10**6,
                 }
-                write("visits", visitor, encode({**common, "features": history}))
+                write("visits", visitor, encode({**common, "features": history, **({} if small else PAGE)}))
                 if rewarded and number % 5 == 0:
                     write("rewards", visitor, encode({**common, "reward_id": number}))
                     rewards += 1

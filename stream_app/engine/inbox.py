@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_app import history, wire
 from stream_app.arrays import Bools, Rows
+from stream_app.definition import Definition
 from stream_app.engine import publishing, raw
 from stream_app.engine.arrivals import Arrivals, by_experiment, refusal_of, rejection, unknown
 from stream_app.engine.assigner import Assigner
@@ -29,17 +31,37 @@ from stream_app.tallies import Tally
 OUTCOMES_AT_ONCE = 50_000  # bounds memory and transactions when a backlog of windows falls due together
 
 
+class Served(NamedTuple):
+    """Some of one experiment's visits, and what each was served."""
+
+    definition: Definition
+    visitor_ids: list[str]
+    visits: Rows
+    choices: Rows
+
+    def assignments(self) -> list[Assignment]:
+        """Made only when asked for, so that they can be encoded and freed while still in the cache."""
+        return publishing.assignments(*self)
+
+    def where(self, mask: Bools) -> "Served":
+        ids = list(compress(self.visitor_ids, mask))
+        return Served(self.definition, ids, self.visits[mask], self.choices[mask])
+
+
 @dataclass
 class Output:
     """Everything that must be committed together with the state it came from."""
 
-    assignments: list[Assignment] = field(default_factory=list)
+    served: list[Served] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
     replies: dict[int, Reply] = field(default_factory=dict)  # by the number of the HTTP request
-    choices: list[tuple[Trial, Rows, Rows]] = field(default_factory=list)  # with their visits, for metrics
     raw: Counter[str] = field(default_factory=Counter)  # the results of the raw events that were not rejected
+
+    @property
+    def assignments(self) -> list[Assignment]:
+        return [assignment for served in self.served for assignment in served.assignments()]
 
 
 class Inbox:
@@ -194,22 +216,22 @@ class Inbox:
                 if definition.state == "running":
                     profiles.groups[kinds == PEEK] = NO_GROUP
             choices = self.assigner.assign(definition.id, visits, profiles)
-            assignments = publishing.assignments(definition, read.visitor_ids, visits, choices)
-            served: Bools | None = None
+            served, published = (
+                Served(definition, read.visitor_ids, visits, choices),
+                np.ones(len(visits), bool),
+            )
             if objection:  # visitors who are in already keep their arms
-                served = choices["reason"] != NOT_ENROLLED
-                refusals += [refusal_of(arrived, payloads, n, objection) for n in positions[~served].tolist()]
+                published = choices["reason"] != NOT_ENROLLED
+                refusals += [
+                    refusal_of(arrived, payloads, n, objection) for n in positions[~published].tolist()
+                ]
             if has_requests:
-                asked = compress(map(Reply, assignments), kinds < 0)
+                numbers = arrived["offset"][positions[kinds < 0]].tolist()
                 output.replies.update(
-                    zip(arrived["offset"][positions[kinds < 0]].tolist(), asked, strict=True)
+                    zip(numbers, map(Reply, served.where(kinds < 0).assignments()), strict=True)
                 )
-                served = (kinds != PEEK) & (True if served is None else served)
-            if served is not None:
-                assignments = list(compress(assignments, served))
-                visits, choices = visits[served], choices[served]
-            output.assignments += assignments
-            output.choices.append((trial, visits, choices))
+                published &= kinds != PEEK
+            output.served.append(served.where(published) if objection or has_requests else served)
 
     def _objection(self, trial: Trial) -> Refused | None:
         """A model groups visitors wrongly on series that were built under other settings than it knows."""

@@ -45,4 +45,5 @@ def outcomes(definition: Definition, closed: Rows) -> list[Outcome]:
 
 
 def _named(names: tuple[str | None, ...], numbers: np.ndarray) -> list[Any]:
-    return [names[number] for number in numbers.tolist()]
+    named: list[Any] = np.array(names, object).take(numbers).tolist()
+    return named

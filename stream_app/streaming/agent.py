@@ -22,12 +22,13 @@ POSITION = "position"
 class Agent(ABC):
     name: ClassVar[str]
     inputs: ClassVar[tuple[str, ...]]
+    batch_bytes: ClassVar[int] = 16 * 2**20
     rest: float = 0.0  # seconds between batches
 
     def __init__(self, app: App) -> None:
         self.app = app
         self.topics = [app.cluster.topic(name) for name in self.inputs]
-        self.mailbox = Mailbox()
+        self.mailbox = Mailbox(self.batch_bytes)
         self.lock = asyncio.Lock()  # held while a batch is in flight
         self.positions: dict[TopicPartition, int] = {}  # of the partitions being served
 

@@ -1,6 +1,7 @@
 """The assigner agent: the inbox to assignments, outcomes, rejects and tallies, exactly once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 
 from stream_app import wire
@@ -56,8 +57,9 @@ class AssignerAgent(TransactionalAgent[Inbox]):
 
     def _deliveries(self, output: Output) -> list[Delivery]:
         topic = self.app.cluster.topic
+        assignments = (self._keyed(served.assignments(), "visitor_id") for served in output.served)
         return [
-            (topic("assignments"), self._keyed(output.assignments, "visitor_id")),
+            (topic("assignments"), chain.from_iterable(assignments)),
             (topic("outcomes"), self._keyed(output.outcomes, "visitor_key")),
             (topic("rejected"), [(None, self._encode(each)) for each in output.rejected]),
             (

@@ -7,7 +7,8 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
-MAILBOX_BYTES = 6 * 1024 * 1024  # past this, fetching waits: a backlog is worked off in bounded memory
+BACKLOG_BYTES = 512 * 1024  # with this much waiting, an agent is behind
+BACKLOG_SECONDS = 0.3
 RECORD_OVERHEAD = 100
 SAMPLE = 64  # records from which the size of a fetch is estimated
 RING_AGAIN_SECONDS = 1.0
@@ -30,10 +31,11 @@ class Mailbox:
     rebalance, and this way that costs a moment's delay and never a record.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity  # in bytes; past it fetching waits, so a backlog takes bounded memory
         self._fetches: dict[TopicPartition, Fetch] = {}
         self._bytes = 0
-        self._rung_at = 0.0
+        self._rung_at = self._flooded_at = 0.0
         self.has_room = asyncio.Event()
         self.has_room.set()
 
@@ -47,8 +49,14 @@ class Mailbox:
         self._bytes += step * sum(
             len(record.value or b"") + RECORD_OVERHEAD for record in fetch.records[::step]
         )
-        if self._bytes > MAILBOX_BYTES:
+        if self._bytes > BACKLOG_BYTES:
+            self._flooded_at = time.monotonic()
+        if self._bytes > self._capacity:
             self.has_room.clear()
+
+    @property
+    def is_flooded(self) -> bool:
+        return time.monotonic() < self._flooded_at + BACKLOG_SECONDS
 
     def ring(self) -> TopicPartition | None:
         """A partition in whose name to wake the agent, if it has mail and has not just been told."""

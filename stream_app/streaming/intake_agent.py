@@ -41,6 +41,7 @@ class _Progress:
 
 class IntakeAgent(Agent):
     name = "intake"
+    batch_bytes = 2**20  # it gains nothing from more, and waiting records fall out of the processor's cache
     inputs = SOURCES
 
     def __init__(self, app: App, producer: AIOKafkaProducer, partitions: int, mapping: SourcesFile) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -30,6 +31,7 @@ from stream_app.web.metrics import Metrics, Owned
 log = logging.getLogger("stream_app.worker")
 
 SHORTEST_TICK, LONGEST_TICK = 0.1, 5.0
+GATHER_SECONDS = 0.4
 
 
 class Worker:
@@ -66,12 +68,24 @@ class Worker:
     def _register(self, agent: Agent) -> None:
         async def consume(stream: AsyncIterator[Mailbox]) -> None:
             async for mailbox in stream:
+                if agent is self._assigner:
+                    await self._let_backlog_gather()
                 await vital(f"the {agent.name}", self._handle(agent, mailbox))
                 await asyncio.sleep(agent.rest)
 
         self.app.agent(self.app.topic(*agent.topics, schema=Passthrough(), acks=False), name=agent.name)(
             consume
         )
+
+    async def _let_backlog_gather(self) -> None:
+        """In a backlog no answer is prompt anyway, and fewer, larger transactions clear it sooner."""
+        deadline = monotonic() + GATHER_SECONDS
+        while (
+            self._intake.mailbox.is_flooded
+            and self._assigner.mailbox.has_room.is_set()
+            and monotonic() < deadline
+        ):
+            await asyncio.sleep(0.01)
 
     async def _handle(self, agent: Agent, mailbox: Mailbox) -> None:
         async with agent.lock:

@@ -61,11 +61,11 @@ class Metrics(Collector):
             }
 
     def committed(self, output: Output, time: int) -> None:
-        for trial, _, choices in output.choices:
-            if counted := self._experiments.get(trial.definition.id):
+        for definition, _, _, choices in output.served:
+            if counted := self._experiments.get(definition.id):
                 np.add.at(counted.assignments, (choices["group"], choices["arm"]), 1)
-        if output.choices:
-            waits = time - np.concatenate([visits["read_at"] for _, visits, _ in output.choices])
+        if output.served:
+            waits = time - np.concatenate([served.visits["read_at"] for served in output.served])
             self._latencies += np.bincount(
                 np.searchsorted(LATENCY_BOUNDS_MS, waits), minlength=len(self._latencies)
             )
