@@ -57,7 +57,7 @@ def growth(deployment, options):
     empty = resident(worker)
     print(f"An empty worker holds {empty / MB:.0f} MB. Above that:")
     print("    visitors  CPU µs each  bytes each  assigning after SIGKILL  bytes each then")
-    for visitors in (1_000_000, 2_000_000, 5_000_000, 10_000_000):
+    for visitors in (1_000_000, 4_000_000, 10_000_000):
         before, served = cpu(worker), total(worker, "assignments_total")
         send(producer, deployment, range(sent, visitors))
         wait_for(worker, served + visitors - sent)

@@ -1,11 +1,9 @@
 """Starts a worker process's parts in order, and stops them on a signal."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import os
-import platform
 import signal
 import sys
 from contextlib import AsyncExitStack
@@ -17,7 +15,7 @@ import msgspec
 
 from stream_app.engine.warm_up import warm_up
 from stream_app.experiment import Experiment
-from stream_app.streaming import control, mapped
+from stream_app.streaming import control, mapped, memory
 from stream_app.streaming.adapter import tune_aiokafka
 from stream_app.streaming.board import Board
 from stream_app.streaming.cluster import Cluster
@@ -124,8 +122,4 @@ def _tune_interpreter() -> None:
     gc.freeze()  # numba leaves a million objects that every full collection would walk
     gc.set_threshold(50_000)  # a batch makes many objects, and no cycles
     sys.setswitchinterval(0.001)  # the consumer thread would otherwise wait 5 ms for each turn
-    if platform.libc_ver()[0] == "glibc":
-        # Keep freed buffers of a fetch's size for the next fetch. Mapping them anew costs a tenth of all CPU.
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 32 * 2**20)
-        mallopt(mmap_threshold, 4 * 2**20)
+    memory.reuse_buffers()

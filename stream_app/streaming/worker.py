@@ -15,7 +15,7 @@ from stream_app.durations import SECOND, now
 from stream_app.engine.store import DamagedState
 from stream_app.errors import UserError
 from stream_app.sources import SourcesFile
-from stream_app.streaming import mapped
+from stream_app.streaming import mapped, memory
 from stream_app.streaming.adapter import App, Passthrough
 from stream_app.streaming.agent import Agent
 from stream_app.streaming.assigner_agent import AssignerAgent
@@ -32,6 +32,7 @@ log = logging.getLogger("stream_app.worker")
 
 SHORTEST_TICK, LONGEST_TICK = 0.1, 5.0
 GATHER_SECONDS = 0.4
+RELEASE_SECONDS = 60
 
 
 class Worker:
@@ -131,13 +132,18 @@ class Worker:
             )
             offsets |= agent.positions
         await self.app.consumer.seek_wait(offsets)
+        memory.release_unused()
         self.serving = True
         self._follower.revised.set()
         log.info("Ready, with inbox partitions %s", sorted(self._assigner.shards))
 
     async def tick(self, admin: AIOKafkaAdminClient, offsets: AIOKafkaConsumer) -> None:
         """Send marks: ten times in the shortest window, and at once when an experiment changes."""
+        released = monotonic()
         while True:
+            if monotonic() > released + RELEASE_SECONDS and not self._intake.mailbox.is_flooded:
+                released = monotonic()
+                memory.release_unused()
             if self._follower.revised.is_set():
                 self._follower.revised.clear()
                 self._warn()
