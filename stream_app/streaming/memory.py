@@ -20,6 +20,6 @@ def reuse_buffers() -> None:
 
 
 def release_unused() -> None:
-    """Give back what a recovery, a backlog or a deleted experiment has left free in the middle of the heap."""
+    """Give back what a recovery, a backlog or a deleted experiment has left free inside the heap."""
     if libc := _glibc():
         libc.malloc_trim(0)
