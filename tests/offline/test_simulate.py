@@ -131,7 +131,7 @@ def test_steps_end_with_each_cycle_so_the_learner_finds_the_seasons_true_shares(
     scenario = Scenario.of(experiment({"means": [0.1, 0.1], "visits_per_day": 700}, **WEEKENDS))
     truth, rng = Truth(scenario), np.random.default_rng(0)
     engine = Engine(scenario.experiment, time=scenario.definition.started_at)
-    steps = list(_steps(scenario, engine, Traffic(scenario, truth, rng), 100 * 700))
+    steps = list(_steps(scenario, engine, Traffic(scenario, truth, rng), 100 * 700, growth=0.01))
     assert engine.learner.evidence.weights() == pytest.approx([2 / 7, 5 / 7], abs=1e-4)
     assert len(steps) < 800
 

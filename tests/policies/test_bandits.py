@@ -136,6 +136,7 @@ def test_records_fit_in_kafka_at_the_limits():
     """The pipeline checks each tally and plan. One backlog makes a tally with the most slices."""
     model, arms = wide_model(17), [f"arm{n}" for n in range(limits.ARMS)]
     model.groups = tuple(f"g{n}" for n in range(limits.CELLS // limits.ARMS))
+    model.shares = (1 / len(model.groups),) * len(model.groups)
     p = Pipeline(experiment(arms=arms, policy="linucb"), model=model, partitions=1)
     for turn in range(40):
         for number in range(30 + turn):
