@@ -14,7 +14,7 @@ import numpy as np
 from pyarrow import csv
 
 from stream_app import Experiment, simulate
-from stream_app.experiment import PolicyName
+from stream_app.config.experiment import PolicyName
 
 RISK = 0.05
 WEEK = {"groups": {"weekend": {"days": ["sat", "sun"]}, "weekday": {}}}

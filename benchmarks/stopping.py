@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_app import Experiment, simulate
 from stream_app.arrays import Floats
-from stream_app.experiment import Mode
+from stream_app.config.experiment import Mode
 
 RISK = 0.05
 MOST_VISITS = 20_000_000

@@ -4,8 +4,8 @@ from itertools import product
 from typing import get_args
 
 from stream_app import Experiment, fit
+from stream_app.config.experiment import Mode, PolicyName
 from stream_app.engine.warm_up import warm_up
-from stream_app.experiment import Mode, PolicyName
 from stream_app.offline.shop import Shop
 from stream_app.streaming import mapped
 

@@ -10,8 +10,8 @@ from msgspec import Struct, structs
 
 from stream_app import limits
 from stream_app.arrays import Floats
+from stream_app.config.experiment import Experiment, RewardRule, Stopping
 from stream_app.errors import UserError, require, suggestion
-from stream_app.experiment import Experiment, RewardRule, Stopping
 
 State = Literal["running", "paused", "stopped", "deleted"]
 Command = Literal["apply", "pause", "resume", "stop", "delete"]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from stream_app.config.experiment import Experiment
 from stream_app.events import Alert, Assignment, Outcome, Rejected, Reward, Visit
-from stream_app.experiment import Experiment
 from stream_app.status import Status
 
 

@@ -16,12 +16,11 @@ from rich.text import Text
 
 from stream_app.cli.kafka import cluster
 from stream_app.cli.output import console, print_json
+from stream_app.config.experiment import Experiment
 from stream_app.definition import Definition
 from stream_app.events import Alert, Assignment
-from stream_app.experiment import Experiment
 from stream_app.offline.fit import fit
 from stream_app.offline.shop import ARMS, KINDS, Shop
-from stream_app.offline.tables import read_table
 from stream_app.reports.status import render
 from stream_app.status import Status
 from stream_app.streaming import control
@@ -30,6 +29,7 @@ from stream_app.streaming.local_broker import KAFKA_VERSION, LocalBroker
 from stream_app.streaming.local_worker import LocalWorker
 from stream_app.streaming.public import decode, publish
 from stream_app.streaming.reader import reading
+from stream_app.tables.table import read_table
 
 HISTORY_ROWS = 6000
 VISITS_A_STEP, STEP_SECONDS = 150, 0.1

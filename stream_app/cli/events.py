@@ -23,10 +23,10 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a file's rows as events. A visit's other columns become its features."""
-    from stream_app.offline.event_rows import events_of
-    from stream_app.offline.tables import read_table
     from stream_app.streaming.public import publish
     from stream_app.streaming.topics import require_topic
+    from stream_app.tables.events import events_of
+    from stream_app.tables.table import read_table
 
     kafka = cluster(broker, prefix)
     events = events_of(read_table(file), Visit if topic == "visits" else Reward, experiment)

@@ -8,8 +8,8 @@ import typer
 
 from stream_app.cli.kafka import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Partitions, Prefix, cluster, run
 from stream_app.cli.output import AsJson, console, print_json
+from stream_app.config.experiment import Experiment
 from stream_app.definition import Definition
-from stream_app.experiment import Experiment
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The experiment's name.")]
 

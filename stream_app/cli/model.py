@@ -110,7 +110,7 @@ def describe(
 def encode(model: ModelFile, file: Data, as_json: AsJson = False) -> None:
     """Print each row's group and cluster labels, as JSON lines."""
     from stream_app.model import Model
-    from stream_app.offline.tables import read_table
+    from stream_app.tables.table import read_table
 
     loaded, table = Model.load(model), read_table(file)
     present = [feature for feature in loaded.features if table.has(feature.name)]

@@ -11,8 +11,8 @@ from stream_app.cli.output import AsJson, console, print_json, progress_bar
 from stream_app.errors import require
 
 if TYPE_CHECKING:
-    from stream_app.offline.replay import Replay
-    from stream_app.offline.simulation import Simulation
+    from stream_app.offline.replay.replay import Replay
+    from stream_app.offline.simulation.result import Simulation
     from stream_app.streaming.cluster import Cluster
 
 ExperimentFile = Annotated[Path, typer.Argument(metavar="EXPERIMENT.toml", help="The experiment's file.")]
@@ -41,7 +41,7 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Run an experiment in its file's world: how long it takes, what it says and what it costs."""
-    from stream_app.offline.simulate import simulate
+    from stream_app.offline.simulation.simulate import simulate
 
     _check_outputs(plot, trace, inputs=[experiment])
     with progress_bar() as progress:
@@ -85,7 +85,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run an experiment on a randomised log, to see what it would have earned and said."""
-    from stream_app.offline.replay import replay
+    from stream_app.offline.replay.replay import replay
 
     _check_outputs(plot, trace, inputs=[experiment, file])
     columns: dict[str, Any] = {"arm": arm, "reward": reward, "label": label, "probability": probability}
@@ -113,9 +113,9 @@ def replay(
 
 
 def _replay_live(kafka: "Cluster", path: Path, file: Path, columns: dict[str, Any], seed: int) -> "Replay":
-    from stream_app.experiment import Experiment
+    from stream_app.config.experiment import Experiment
     from stream_app.model import Model
-    from stream_app.offline.replay import read_log
+    from stream_app.offline.replay.replay import read_log
     from stream_app.offline.runs import generator, require_whole
     from stream_app.streaming.live_replay import replay_live
 
@@ -130,7 +130,7 @@ def _replay_live(kafka: "Cluster", path: Path, file: Path, columns: dict[str, An
 
 def _check_outputs(plot: Path | None, trace: Path | None, inputs: list[Path]) -> None:
     """Before the runs, which can be long."""
-    from stream_app.offline.writing import require_writable
+    from stream_app.tables.writing import require_writable
 
     require(not (plot and plot.is_file()), f"--plot {plot} is a file. Name a folder.")
     if trace:
@@ -146,7 +146,7 @@ def _report(result: "Simulation | Replay", plot: Path | None, trace: Path | None
         console().print(result.summary())
     saved = []
     if trace:
-        from stream_app.offline.writing import write_table
+        from stream_app.tables.writing import write_table
 
         write_table(result.trace, trace)
         saved.append(trace)

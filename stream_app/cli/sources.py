@@ -11,9 +11,9 @@ from stream_app.cli.output import AsJson, console, print_json, progress_bar
 from stream_app.errors import UserError, require
 
 if TYPE_CHECKING:
-    from stream_app.offline.census import Census, Events
-    from stream_app.offline.check import Findings
-    from stream_app.sources import SourcesFile
+    from stream_app.config.sources import SourcesFile
+    from stream_app.offline.raw.census import Census, Events
+    from stream_app.offline.raw.check import Findings
     from stream_app.streaming.cluster import Cluster
 
 Files = Annotated[
@@ -38,10 +38,10 @@ def dataset(
     as_json: AsJson = False,
 ) -> None:
     """Turn raw events into one row for each visitor, with the series that a worker would have built."""
-    from stream_app.offline.dataset import dataset
-    from stream_app.offline.journeys import Period
-    from stream_app.offline.writing import require_writable, write_table
-    from stream_app.sources import SourcesFile
+    from stream_app.config.sources import SourcesFile
+    from stream_app.offline.raw.dataset import dataset
+    from stream_app.offline.raw.journeys import Period
+    from stream_app.tables.writing import require_writable, write_table
 
     require(output.suffix.lower() != ".json", f"fit reads JSON a row a line: name it {output.stem}.jsonl.")
     require_writable(output)
@@ -80,10 +80,10 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Load past events into visitors' histories. It enrols and rewards nobody, and is safe to repeat."""
+    from stream_app.config.sources import SourcesFile
     from stream_app.durations import now
-    from stream_app.offline.backfill import Backfill
-    from stream_app.offline.census import Census
-    from stream_app.sources import SourcesFile
+    from stream_app.offline.raw.backfill import Backfill
+    from stream_app.offline.raw.census import Census
     from stream_app.streaming.mapped import send_history
     from stream_app.streaming.topics import ensure_topics
 
@@ -126,11 +126,11 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Try an experiment on a sample of events, to catch a misspelt field or name before launch."""
-    from stream_app.experiment import Experiment
-    from stream_app.offline.census import Census
-    from stream_app.offline.check import Check
-    from stream_app.offline.tables import read_table
-    from stream_app.sources import SourcesFile
+    from stream_app.config.experiment import Experiment
+    from stream_app.config.sources import SourcesFile
+    from stream_app.offline.raw.census import Census
+    from stream_app.offline.raw.check import Check
+    from stream_app.tables.table import read_table
 
     loaded = Experiment.load(experiment)
     dry_run = Check(loaded)
@@ -162,7 +162,7 @@ def check(
 
 
 async def _sampled(kafka: "Cluster", mapping: "SourcesFile", census: "Census", most: int) -> list["Events"]:
-    from stream_app.offline.event_files import batch_of
+    from stream_app.offline.raw.batches import batch_of
     from stream_app.streaming.mapped import latest
 
     return [

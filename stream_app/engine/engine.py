@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream_app.arrays import Rows
+from stream_app.config.experiment import Experiment
 from stream_app.definition import Definition
 from stream_app.durations import now
 from stream_app.engine.grouping import Grouping, Profiles
@@ -16,7 +17,6 @@ from stream_app.engine.packet import Reading
 from stream_app.engine.trial import Current
 from stream_app.errors import UserError
 from stream_app.events import Alert, Assignment, Timestamp
-from stream_app.experiment import Experiment
 from stream_app.model import Model
 from stream_app.status import Status
 

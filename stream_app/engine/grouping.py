@@ -8,10 +8,10 @@ import numpy as np
 
 from stream_app import limits
 from stream_app.arrays import Bools, Floats, Ints
+from stream_app.config.experiment import Experiment
 from stream_app.definition import EVERYONE
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.errors import require
-from stream_app.experiment import Experiment
 from stream_app.model import Model
 from stream_app.model.features import Categories, Column, Feature, category
 

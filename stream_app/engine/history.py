@@ -10,11 +10,11 @@ import numpy as np
 
 from stream_app import clocks, wire
 from stream_app.arrays import Floats, Ints, Rows
+from stream_app.config.history import SERIES, HistorySettings
 from stream_app.durations import DAY, HOUR, SECOND
 from stream_app.engine.index import Chains, Index, link, newest, older
 from stream_app.engine.log import Extent, Log
 from stream_app.engine.store import Records, Store, take
-from stream_app.history import SERIES, HistorySettings
 from stream_app.kernels import kernel
 from stream_app.limits import HISTORY_EVENTS
 from stream_app.model.features import Column, Series

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_app import history, wire
+from stream_app import wire
 from stream_app.arrays import Bools, Rows
+from stream_app.config import history
+from stream_app.config.sources import SourcesFile
 from stream_app.definition import Definition
 from stream_app.engine import publishing, raw
 from stream_app.engine.arrivals import Arrivals, by_experiment, refusal_of, rejection, unknown
@@ -25,7 +27,6 @@ from stream_app.engine.sources import Sources
 from stream_app.engine.store import Records, Store, take
 from stream_app.engine.trial import Current, Trial
 from stream_app.events import Assignment, Outcome, Rejected
-from stream_app.sources import SourcesFile
 from stream_app.tallies import Tally
 
 OUTCOMES_AT_ONCE = 50_000  # bounds memory and transactions when a backlog of windows falls due together

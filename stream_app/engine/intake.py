@@ -9,6 +9,7 @@ from msgspec import structs
 
 from stream_app import limits
 from stream_app.arrays import Rows
+from stream_app.config.sources import Source
 from stream_app.engine.decoding import Decoder, Refusals, amount, each, moments, visitors, written_at
 from stream_app.engine.mapping import Mapper
 from stream_app.engine.packet import (
@@ -22,7 +23,6 @@ from stream_app.engine.packet import (
 )
 from stream_app.engine.rows import name_hashes, reward_identity, take_rows, visitor_keys
 from stream_app.events import Reward, VisitHeader
-from stream_app.sources import Source
 
 # With these, a packet stays under Kafka's default limit even if every record goes to one partition,
 # or is refused with the longest detail.

@@ -12,14 +12,15 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from stream_app import limits, patterns
+from stream_app import limits
 from stream_app.arrays import Bools, Floats, Ints, Rows
+from stream_app.config import patterns
+from stream_app.config.sources import Source, TimeUnit, listed
 from stream_app.engine.decoding import EARLIEST, LATEST, Refusals, Refused, amount, each, moment, visitors
 from stream_app.engine.paths import Fields, PathReader, Use
 from stream_app.engine.raw import RAW, mixed
 from stream_app.engine.rows import name_hash, visitor_keys
 from stream_app.model.features import category
-from stream_app.sources import Source, TimeUnit, listed
 
 A = TypeVar("A", bound=np.ndarray)
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+from stream_app.config.sources import HEADER, Source, TimeUnit, steps
 from stream_app.engine.decoding import UNDECODABLE, Decoder, Refusals
-from stream_app.sources import HEADER, Source, TimeUnit, steps
 
 Headers = Sequence[tuple[str, bytes | None]]
 Use = Literal["text", "number", "time", "feature"]

@@ -2,8 +2,8 @@
 
 from msgspec import structs
 
+from stream_app.config.experiment import Experiment
 from stream_app.engine.engine import Engine
-from stream_app.experiment import Experiment
 from stream_app.model import Model
 
 VISITORS = 40

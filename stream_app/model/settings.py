@@ -5,8 +5,8 @@ from typing import Literal, get_args
 import msgspec
 
 from stream_app import limits
+from stream_app.config.history import HistorySettings
 from stream_app.errors import UserError, suggestion
-from stream_app.history import HistorySettings
 
 Encoder = Literal["dtw", "mean"]
 

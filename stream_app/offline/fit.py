@@ -5,16 +5,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from stream_app import history
 from stream_app.arrays import Bools, Floats
+from stream_app.config import history
+from stream_app.config.history import HistorySettings
 from stream_app.errors import UserError, suggestion
-from stream_app.history import HistorySettings
 from stream_app.model import Model
 from stream_app.model.features import Column, Series, category
 from stream_app.model.screening import unfit_because
 from stream_app.model.settings import Encoder, Settings
 from stream_app.model.training import Progress, train
-from stream_app.offline.tables import Table, read_table
+from stream_app.tables.table import Table, read_table
 
 Value = str | int | float | bool
 

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from stream_app.experiment import Experiment
+from stream_app.config.experiment import Experiment
 
 
 def without_durations(experiment: Experiment, because: str) -> tuple[Experiment, list[str]]:

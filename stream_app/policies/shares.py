@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_app.arrays import Floats
+from stream_app.config.experiment import Mode
 from stream_app.errors import UserError, suggestion
-from stream_app.experiment import Mode
 from stream_app.kernels import kernel
 from stream_app.policies.saddle import solve
 from stream_app.stopping.likelihood import checked_cells, checked_counts, checked_shares, difference

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from stream_app.offline.replay import Replay
-from stream_app.offline.simulation import Simulation
+from stream_app.offline.replay.replay import Replay
+from stream_app.offline.simulation.result import Simulation
 from stream_app.offline.summary import Summary, amount
 
 

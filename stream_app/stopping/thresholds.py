@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_app.arrays import Floats
+from stream_app.config.experiment import Threshold
 from stream_app.errors import UserError, suggestion
-from stream_app.experiment import Threshold
 from stream_app.kernels import kernel
 from stream_app.stopping.likelihood import checked_cells
 

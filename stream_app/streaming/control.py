@@ -9,12 +9,13 @@ from aiokafka.errors import GroupCoordinatorNotAvailableError
 from msgspec import structs
 from xxhash import xxh3_128_hexdigest
 
-from stream_app import history, limits, wire
+from stream_app import limits, wire
+from stream_app.config import history
+from stream_app.config.experiment import Experiment
+from stream_app.config.history import HistorySettings
 from stream_app.definition import Definition
 from stream_app.durations import now
 from stream_app.errors import require
-from stream_app.experiment import Experiment
-from stream_app.history import HistorySettings
 from stream_app.status import Status
 from stream_app.streaming.catalogue import SOURCES, Catalogue, change, model_chunks
 from stream_app.streaming.cluster import Cluster, Message, send

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from stream_app import wire
+from stream_app.config.sources import SourcesFile
 from stream_app.durations import now
 from stream_app.engine.intake import Fetched, Intake
 from stream_app.engine.packet import Packet, Reading
-from stream_app.sources import SourcesFile
 from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Agent
 from stream_app.streaming.cluster import Cluster, Message, send

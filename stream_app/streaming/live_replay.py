@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from stream_app.arrays import Floats, Ints
+from stream_app.config.experiment import Experiment
 from stream_app.durations import MINUTE, SECOND
 from stream_app.engine.engine import Engine
 from stream_app.errors import UserError, require
 from stream_app.events import Alert, Assignment
-from stream_app.experiment import Experiment
-from stream_app.offline.replay import Log, Replay
+from stream_app.offline.replay.replay import Log, Replay
 from stream_app.status import Status
 from stream_app.streaming import control
 from stream_app.streaming.cluster import Cluster

@@ -8,8 +8,12 @@ from typing import Any
 import numpy as np
 from aiokafka import TopicPartition
 
-from stream_app import history, wire
+from stream_app import wire
 from stream_app.arrays import Rows
+from stream_app.config import history
+from stream_app.config.experiment import Experiment, RewardRule, Visits
+from stream_app.config.history import HistorySettings
+from stream_app.config.sources import Source, SourcesFile
 from stream_app.definition import Definition
 from stream_app.durations import now
 from stream_app.engine.grouping import Grouping
@@ -21,9 +25,6 @@ from stream_app.engine.requests import Request
 from stream_app.engine.rows import VISIT
 from stream_app.engine.trial import Current
 from stream_app.errors import require, suggestion
-from stream_app.experiment import Experiment, RewardRule, Visits
-from stream_app.history import HistorySettings
-from stream_app.sources import Source, SourcesFile
 from stream_app.streaming.cluster import Cluster, send
 from stream_app.streaming.reader import Reader
 from stream_app.streaming.topics import TOPICS, partition_counts

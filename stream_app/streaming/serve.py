@@ -13,8 +13,8 @@ from typing import Literal
 
 import msgspec
 
+from stream_app.config.experiment import Experiment
 from stream_app.engine.warm_up import warm_up
-from stream_app.experiment import Experiment
 from stream_app.streaming import control, mapped, memory
 from stream_app.streaming.adapter import tune_aiokafka
 from stream_app.streaming.board import Board

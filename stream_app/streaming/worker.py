@@ -11,10 +11,10 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import IllegalStateError, KafkaError
 
+from stream_app.config.sources import SourcesFile
 from stream_app.durations import SECOND, now
 from stream_app.engine.store import DamagedState
 from stream_app.errors import UserError
-from stream_app.sources import SourcesFile
 from stream_app.streaming import mapped, memory
 from stream_app.streaming.adapter import App, Passthrough
 from stream_app.streaming.agent import Agent

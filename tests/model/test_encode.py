@@ -9,7 +9,7 @@ from stream_app.model.features import Feature, Series, take
 from stream_app.model.inputs import CONTEXT_DEVIATIONS
 from stream_app.model.tree import _descend
 from stream_app.offline.fit import fit
-from stream_app.offline.tables import read_table
+from stream_app.tables.table import read_table
 
 RISING, FALLING = [0, 2, 5], [5, 2, 0]
 

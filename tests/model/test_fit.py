@@ -6,7 +6,7 @@ from stream_app.errors import UserError
 from stream_app.model import Model
 from stream_app.model.inputs import CONTEXT_LEVELS
 from stream_app.offline.fit import fit, refit
-from stream_app.offline.tables import read_table
+from stream_app.tables.table import read_table
 
 
 @pytest.fixture(scope="module")

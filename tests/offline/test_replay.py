@@ -5,8 +5,8 @@ import pytest
 from stream_app import Engine, Experiment, UserError, fit, replay
 from stream_app.durations import DAY
 from stream_app.model.features import Feature
-from stream_app.offline.imputation import impute
-from stream_app.offline.replay import read_log
+from stream_app.offline.replay.imputation import impute
+from stream_app.offline.replay.replay import read_log
 
 COLUMNS = {"arm": "arm", "reward": "reward"}
 BY_DEVICE = {"group_by": "device", "groups": ["phone", "desk"]}

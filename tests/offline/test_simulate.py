@@ -10,10 +10,10 @@ from stream_app import Engine, Experiment, UserError, fit, simulate
 from stream_app.durations import DAY, HOUR
 from stream_app.engine.enrolling import CHOICE
 from stream_app.events import Alert
-from stream_app.offline.scenario import Scenario
-from stream_app.offline.simulate import _steps
-from stream_app.offline.traffic import Traffic
-from stream_app.offline.truth import Truth
+from stream_app.offline.simulation.scenario import Scenario
+from stream_app.offline.simulation.simulate import _steps
+from stream_app.offline.simulation.traffic import Traffic
+from stream_app.offline.simulation.truth import Truth
 
 EVEN = {"floor": 1}
 GREEDY = {"floor": 0, "stopping": {"rule": "none"}, "ucb": {"alpha": 0.4}}

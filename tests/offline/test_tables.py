@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stream_app.errors import UserError
-from stream_app.offline.files import LINES_AT_ONCE
-from stream_app.offline.tables import read_table
+from stream_app.tables.files import LINES_AT_ONCE
+from stream_app.tables.table import read_table
 
 RECORDS = [
     {"id": "007", "device": "phone", "spend": 1234.5, "pages": [1, None, 0.5], "member": True},

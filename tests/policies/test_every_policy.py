@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from stream_app import policies
+from stream_app.config.experiment import Mode, PolicyName
 from stream_app.durations import HOUR
-from stream_app.experiment import Mode, PolicyName
 from stream_app.policies import policy_for
 from stream_app.policies.policy import Policy
 from tests.engine.pipeline import Pipeline, experiment

@@ -3,7 +3,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from stream_app.experiment import Mode
+from stream_app.config.experiment import Mode
 from stream_app.policies.shares import certified_shares
 from stream_app.policies.track_and_stop import track
 from tests.policies.crowd import Crowd

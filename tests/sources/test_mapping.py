@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from stream_app import UserError
+from stream_app.config.sources import Source, SourcesFile
 from stream_app.engine.mapping import Mapper
-from stream_app.sources import Source, SourcesFile
 from tests.sources.shop import at
 
 Record = namedtuple("Record", "value headers", defaults=[()])

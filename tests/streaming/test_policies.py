@@ -7,7 +7,7 @@ from typing import get_args
 
 from confluent_kafka import OFFSET_BEGINNING
 
-from stream_app.experiment import Mode, PolicyName
+from stream_app.config.experiment import Mode, PolicyName
 from tests.kafka import eventually
 
 RATES = {"a": 0.3, "b": 0.8}

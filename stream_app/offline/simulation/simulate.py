@@ -7,17 +7,17 @@ from os import PathLike
 
 import numpy as np
 
+from stream_app.config.experiment import Experiment
 from stream_app.durations import DAY
 from stream_app.engine.engine import Engine
 from stream_app.engine.learner import REFRESH
 from stream_app.errors import UserError, require
 from stream_app.events import Alert
-from stream_app.experiment import Experiment
 from stream_app.offline.runs import Progress, generator, observed_rates, require_whole, spread
-from stream_app.offline.scenario import Scenario
-from stream_app.offline.simulation import MOMENT, Run, Simulation
-from stream_app.offline.traffic import Traffic
-from stream_app.offline.truth import Truth
+from stream_app.offline.simulation.result import MOMENT, Run, Simulation
+from stream_app.offline.simulation.scenario import Scenario
+from stream_app.offline.simulation.traffic import Traffic
+from stream_app.offline.simulation.truth import Truth
 
 RUNS, VISITS = 100, 200_000
 SMALLEST_BATCH, LARGEST_BATCH = 4, 1 << 18

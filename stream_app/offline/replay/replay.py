@@ -10,21 +10,21 @@ from typing import Literal
 import numpy as np
 
 from stream_app.arrays import Floats, Ints, Rows
+from stream_app.config.experiment import Experiment, RewardRule
 from stream_app.durations import DAY
 from stream_app.engine.engine import Engine
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.engine.grouping import Grouping
 from stream_app.errors import UserError, require, suggestion
-from stream_app.experiment import Experiment, RewardRule
 from stream_app.model import Model
-from stream_app.offline import imputation, randomisation
 from stream_app.offline.fit import refit
-from stream_app.offline.log import NO_ARM, Log
-from stream_app.offline.playback import immediate, play
-from stream_app.offline.replayed import STEP, Pass, Replay
+from stream_app.offline.replay import imputation, randomisation
+from stream_app.offline.replay.log import NO_ARM, Log
+from stream_app.offline.replay.playback import immediate, play
+from stream_app.offline.replay.result import STEP, Pass, Replay
 from stream_app.offline.runs import Progress, generator, observed_rates, require_whole, spread
-from stream_app.offline.tables import Table, read_table
 from stream_app.offline.timeless import without_durations
+from stream_app.tables.table import Table, read_table
 
 __all__ = ["Log", "Replay", "read_log", "replay"]
 

@@ -13,15 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from stream_app.arrays import Ints
+from stream_app.config.sources import HEADER, Source, TimeUnit, steps
 from stream_app.durations import now
 from stream_app.engine.decoding import UNDECODABLE, Refusals, written_at
 from stream_app.engine.mapping import Mapper
 from stream_app.engine.paths import Fields, Use, dig
 from stream_app.errors import UserError
-from stream_app.offline import files
-from stream_app.offline.files import Sheet
-from stream_app.offline.tables import table_of
-from stream_app.sources import HEADER, Source, TimeUnit, steps
+from stream_app.tables import files
+from stream_app.tables.files import Sheet
+from stream_app.tables.table import table_of
 
 BLOCK_BYTES = 1 << 20  # of JSON, whose decoded events then stay in the processor's cache
 CSV_BLOCKS = 16  # more, since a column's conventions are judged on a whole batch

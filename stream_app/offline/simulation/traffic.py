@@ -10,8 +10,8 @@ from stream_app.engine.enrolling import NEW
 from stream_app.engine.grouping import Profiles
 from stream_app.engine.rows import REWARD, VISIT, name_hash
 from stream_app.kernels import kernel
-from stream_app.offline.scenario import Scenario
-from stream_app.offline.truth import Truth
+from stream_app.offline.simulation.scenario import Scenario
+from stream_app.offline.simulation.truth import Truth
 
 # A visitor is a row of random 64-bit words, one for each thing that chance decides.
 KEY, CHECK, GROUP, BUYS, RADIUS, ANGLE, DELAY = range(WORDS := 7)

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from stream_app.arrays import Floats, Ints, Rows
+from stream_app.config.history import HistorySettings
 from stream_app.durations import DAY, SECOND
 from stream_app.engine import raw
 from stream_app.engine.history import History, past
 from stream_app.engine.joining import SKEW
 from stream_app.engine.rows import REWARD, VISIT, name_hash, take_rows
-from stream_app.history import HistorySettings
-from stream_app.offline.census import Events
+from stream_app.offline.raw.census import Events
 
 # A device with a wrong clock must not stretch the time that files seem to cover.
 STRAY_SHARE, STRAY_SILENCE = 0.01, 60 * DAY

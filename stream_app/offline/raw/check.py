@@ -6,8 +6,11 @@ from itertools import islice
 import msgspec
 import numpy as np
 
-from stream_app import history
 from stream_app.arrays import Ints, Rows
+from stream_app.config import history
+from stream_app.config.experiment import Experiment
+from stream_app.config.history import HistorySettings
+from stream_app.config.sources import SourcesFile
 from stream_app.durations import now
 from stream_app.engine.decoding import Refusals, visitors
 from stream_app.engine.engine import Engine
@@ -16,13 +19,10 @@ from stream_app.engine.reading import FeatureReader
 from stream_app.engine.rows import VISIT
 from stream_app.errors import suggestion
 from stream_app.events import Visit
-from stream_app.experiment import Experiment
-from stream_app.history import HistorySettings
-from stream_app.offline.census import Census, Events
-from stream_app.offline.event_rows import events_of
-from stream_app.offline.journeys import Journeys
-from stream_app.offline.tables import Table
-from stream_app.sources import SourcesFile
+from stream_app.offline.raw.census import Census, Events
+from stream_app.offline.raw.journeys import Journeys
+from stream_app.tables.events import events_of
+from stream_app.tables.table import Table
 
 MOST_VISITORS = 200_000  # enough to measure shares
 DRIFT = 0.1  # the part of the traffic that may be in other groups than the model expects, beyond chance

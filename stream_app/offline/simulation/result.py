@@ -13,11 +13,11 @@ from msgspec import Struct
 from stream_app.arrays import Floats, Rows
 from stream_app.durations import DAY
 from stream_app.events import Alert
-from stream_app.offline.forecast import forecast
 from stream_app.offline.runs import stacked
-from stream_app.offline.scenario import Scenario
+from stream_app.offline.simulation.forecast import forecast
+from stream_app.offline.simulation.scenario import Scenario
+from stream_app.offline.simulation.truth import Truth
 from stream_app.offline.summary import Summarised, Summary
-from stream_app.offline.truth import Truth
 from stream_app.policies.shares import Optimum, certified_shares
 
 MOMENT = np.dtype(

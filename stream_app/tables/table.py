@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from stream_app.arrays import Floats, Ints
 from stream_app.errors import UserError, suggestion
 from stream_app.model.features import Categories, Column, Kind, Series
-from stream_app.offline.cells import Cells
-from stream_app.offline.files import Sheet, read_file, read_frame
+from stream_app.tables.cells import Cells
+from stream_app.tables.files import Sheet, read_file, read_frame
 
 RECORDS_AT_ONCE = 65_536
 

@@ -4,11 +4,11 @@ import numpy as np
 from msgspec import structs
 
 from stream_app.arrays import Floats, Ints, Rows
+from stream_app.config.experiment import Experiment
 from stream_app.engine.engine import Engine
 from stream_app.engine.enrolling import NEW
 from stream_app.engine.grouping import Profiles
 from stream_app.engine.rows import REWARD, VISIT
-from stream_app.experiment import Experiment
 from stream_app.offline.runs import Progress
 
 LOOK_AHEAD = 16  # rows tried at once for the next that can be used; it doubles while none can

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_app.arrays import Bools
+from stream_app.config.sources import ROLES, Source, SourcesFile, listed
 from stream_app.engine.decoding import LATEST
 from stream_app.engine.mapping import Mapped, Mapper
 from stream_app.engine.paths import Fields, Use
 from stream_app.errors import UserError, require, suggestion
-from stream_app.offline.event_files import Batch, batches
-from stream_app.sources import ROLES, Source, SourcesFile, listed
+from stream_app.offline.raw.batches import Batch, batches
 
 NAMES_KEPT = 10_000
 BATCHES_SAMPLED = 3

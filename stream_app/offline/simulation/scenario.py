@@ -12,14 +12,14 @@ import numpy as np
 from msgspec import structs
 
 from stream_app.arrays import Floats
+from stream_app.config.experiment import Experiment
+from stream_app.config.seasons import Seasons
+from stream_app.config.world import World
 from stream_app.definition import EVERYONE, Definition
 from stream_app.durations import DAY, HOUR, SECOND
 from stream_app.errors import UserError, require
-from stream_app.experiment import Experiment
 from stream_app.model import Model
 from stream_app.offline.timeless import without_durations
-from stream_app.seasons import Seasons
-from stream_app.world import World
 
 NEGLIGIBLE = 0.003  # of the visitors so far
 _JULY = 1_720_396_800 * SECOND  # the start of a week in which no country changes its clocks

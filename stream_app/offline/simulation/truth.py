@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_app.arrays import Floats
 from stream_app.events import Alert
-from stream_app.offline.scenario import Scenario
+from stream_app.offline.simulation.scenario import Scenario
 
 POWER = 0.8  # of the fixed-size test that a forecast is set beside
 ROUNDING = 1e-9  # means that differ by less than this share of their size are equal

@@ -4,7 +4,8 @@ from typing import Self
 
 from msgspec import Struct
 
-from stream_app import clocks, settings
+from stream_app import clocks
+from stream_app.config import settings
 from stream_app.durations import DAY, milliseconds
 from stream_app.errors import require
 

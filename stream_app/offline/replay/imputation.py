@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 
 from stream_app.arrays import Floats, Ints
 from stream_app.model.features import Feature, Series
-from stream_app.offline.log import Log
-from stream_app.offline.randomisation import CATEGORIES, category_codes
-from stream_app.offline.tables import Table
+from stream_app.offline.replay.log import Log
+from stream_app.offline.replay.randomisation import CATEGORIES, category_codes
+from stream_app.tables.table import Table
 
 NEIGHBOURS = 10
 POINTS = 6  # to which a series is resampled

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stream_app.offline.simulation.truth import POWER
 from stream_app.offline.summary import VERDICT_HEADINGS, Cells, Summary, amount, verdict_shares
-from stream_app.offline.truth import POWER
 from stream_app.policies import policy_for
 
 if TYPE_CHECKING:
-    from stream_app.offline.simulation import Simulation
+    from stream_app.offline.simulation.result import Simulation
 
 
 def forecast(simulation: "Simulation") -> Summary:

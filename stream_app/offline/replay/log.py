@@ -9,7 +9,7 @@ from stream_app.arrays import Floats, Ints
 from stream_app.engine.grouping import Grouping, Profiles
 from stream_app.errors import UserError, suggestion
 from stream_app.model.features import category
-from stream_app.offline.tables import Table
+from stream_app.tables.table import Table
 
 NO_ARM = -1  # the row's arm is not one of the experiment's
 

@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 from stream_app.arrays import Bools, Floats, Ints
 from stream_app.errors import UserError
 from stream_app.model.features import Categories, Kind, Series, category
-from stream_app.offline import dates, numerals
-from stream_app.offline.files import Sheet
-from stream_app.offline.numerals import ABSENT, FALSE, NO_NUMBER, TRUE, among, matches, present, without
+from stream_app.tables import dates, numerals
+from stream_app.tables.files import Sheet
+from stream_app.tables.numerals import ABSENT, FALSE, NO_NUMBER, TRUE, among, matches, present, without
 
 SAMPLE = 1000
 TEXT = pa.large_string()

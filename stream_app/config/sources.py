@@ -9,9 +9,9 @@ from typing import Literal, Self, get_args
 
 from msgspec import Struct
 
-from stream_app import history, patterns, settings
+from stream_app.config import history, patterns, settings
+from stream_app.config.history import HistorySettings
 from stream_app.errors import require
-from stream_app.history import HistorySettings
 
 Paths = str | tuple[str, ...]  # of several, the first that has a value counts
 Role = Literal["visitor_id", "event", "timestamp", "event_id", "value", "reward_id"]

@@ -12,8 +12,8 @@ from scipy.special import chdtrc, xlogy
 from stream_app.arrays import Floats, Ints
 from stream_app.durations import DAY, HOUR
 from stream_app.errors import UserError
-from stream_app.offline.log import NO_ARM, Log
-from stream_app.offline.tables import Table
+from stream_app.offline.replay.log import NO_ARM, Log
+from stream_app.tables.table import Table
 
 CHANCE = 1e-6  # of refusing a sound log, for each column looked at
 LARGE = 0.04  # the share of some arm's rows that would have to change for it to look like the rest

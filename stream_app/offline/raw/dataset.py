@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from stream_app import history
+from stream_app.config import history
+from stream_app.config.sources import SourcesFile
 from stream_app.durations import milliseconds
 from stream_app.engine.decoding import Decoder
 from stream_app.errors import UserError, require
 from stream_app.model.features import category
-from stream_app.offline.census import Census
-from stream_app.offline.journeys import Journeys, Period
-from stream_app.sources import SourcesFile
+from stream_app.offline.raw.census import Census
+from stream_app.offline.raw.journeys import Journeys, Period
 
 VISITS_AT_ONCE = 65_536
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_app.arrays import Ints, Rows
+from stream_app.config.history import HistorySettings
 from stream_app.engine.history import PAST, past
 from stream_app.engine.rows import take_rows
-from stream_app.history import HistorySettings
-from stream_app.offline.census import Events
-from stream_app.offline.journeys import Period
+from stream_app.offline.raw.census import Events
+from stream_app.offline.raw.journeys import Period
 
 
 class Backfill(NamedTuple):

@@ -9,11 +9,12 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
-from stream_app import limits, settings
+from stream_app import limits
+from stream_app.config import settings
+from stream_app.config.seasons import Seasons
+from stream_app.config.world import World
 from stream_app.durations import MINUTE, milliseconds
 from stream_app.errors import require, suggestion
-from stream_app.seasons import Seasons
-from stream_app.world import World
 
 # Each names a file in policies/.
 PolicyName = Literal["ucb", "linucb", "thompson", "track_and_stop", "split"]

@@ -18,8 +18,8 @@ import pyarrow.parquet
 
 from stream_app.arrays import Ints
 from stream_app.errors import UserError
-from stream_app.offline import numerals
-from stream_app.offline.delimited import read_delimited
+from stream_app.tables import numerals
+from stream_app.tables.delimited import read_delimited
 
 LINES_AT_ONCE = 4096  # Python's objects are many times the size of Arrow's, so few live at a time
 

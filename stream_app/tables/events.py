@@ -8,7 +8,7 @@ import msgspec
 
 from stream_app.errors import UserError, require
 from stream_app.events import Reward, Visit
-from stream_app.offline.tables import Table
+from stream_app.tables.table import Table
 
 
 def events_of(

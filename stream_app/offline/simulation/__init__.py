@@ -1,0 +1,1 @@
+"""An experiment run in a world whose truth is known."""

@@ -1,0 +1,1 @@
+"""Tables in and out: files and data frames, and what their cells mean."""
