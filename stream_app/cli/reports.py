@@ -26,7 +26,7 @@ def report(
 ) -> None:
     """Write the experiment's page as one file, to keep or send."""
     from stream_app.reports import page
-    from stream_app.reports.saving import replacing
+    from stream_app.saving import replacing
     from stream_app.streaming.board import read_dossier
 
     require(output.suffix.lower() in (".html", ".htm"), f"Cannot write {output}: end its name in .html.")

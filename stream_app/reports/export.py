@@ -12,7 +12,7 @@ import pyarrow.parquet
 from msgspec import Struct, structs
 
 from stream_app.errors import require
-from stream_app.reports.saving import replacing
+from stream_app.saving import replacing
 
 # Spreadsheets run a cell that starts with one of these, quoted or not. A plain negative number is safe.
 FORMULA, NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^-\d+(\.\d+)?$"

@@ -92,12 +92,10 @@ class Cells:
                     rows, ~np.isnan(self._numbers), f"may be a day or a count of milliseconds. {fix}"
                 )
             return dates.from_numbers(self._numbers)[rows]
-        times = dates.from_text(self._filled, day_first=True)
-        if matches(self._filled, r"^\d\d?[-/]\d").any():
-            other = dates.from_text(self._filled, day_first=False)
-            if np.isnan(other).sum() == np.isnan(times).sum():
-                self._refuse(rows, np.abs(other - times) > 0, f"may be day first or month first. {fix}")
-            times = min(times, other, key=lambda reading: np.isnan(reading).sum())
+        times, other = dates.from_text(self._filled)
+        if np.isnan(other).sum() == np.isnan(times).sum():
+            self._refuse(rows, np.abs(other - times) > 0, f"may be day first or month first. {fix}")
+        times = min(times, other, key=lambda reading: np.isnan(reading).sum())
         self._refuse(rows, present(self._filled) & np.isnan(times), f"is not a time like the others. {fix}")
         return times[rows]
 
@@ -173,14 +171,16 @@ class Cells:
         if self._is_number:
             return _floats(self._values)
         text = self._filled
+        known = present(text)
+        text = text.filter(known)  # most raw events have no amount
         numbers = _floats(numerals.numbers(text, "."))
         if self.sheet.separator == ";" or self.sheet.decimal_mark == "," or matches(text, ",").any():
             other = _floats(numerals.numbers(text, ","))
             if (mark := numerals.decimal_mark(text) or self.sheet.decimal_mark) is None:
                 problem = "may have a decimal mark or a thousands separator. Write it like 1234 or 1.2340."
-                self._refuse(np.arange(len(text)), np.abs(numbers - other) > 0, problem)
+                self._refuse(np.arange(len(known)), _spread(np.abs(numbers - other), known) > 0, problem)
             numbers = other if mark == "," else numbers
-        return np.select([among(text, TRUE), among(text, FALSE)], [1.0, 0.0], numbers)
+        return _spread(np.select([among(text, TRUE), among(text, FALSE)], [1.0, 0.0], numbers), known)
 
     @cached_property
     def _lists(self) -> pa.Array:
@@ -204,6 +204,13 @@ class Cells:
 
 def _floats(values: pa.Array) -> Floats:
     return np.array(values.cast(pa.float64(), safe=False), np.float64)
+
+
+def _spread(values: Floats, known: Bools) -> Floats:
+    """The values in the known places, and NaN in the rest."""
+    spread = np.full(len(known), np.nan)
+    spread[known] = values
+    return spread
 
 
 def _json_ready(values: pa.Array) -> list[Any]:

@@ -86,7 +86,8 @@ def _block(data: bytes, header: list[str], separator: str, name: str, above: int
             f"but {row.text[:60]!r} has {row.actual_columns}. Give every row one cell a column, and put "
             f"double quotes around cells that hold {separator!r}."
         ) from None
-    if any(_any(pc.match_substring(column, "\n")) for column in table.columns):
+    more_lines = data.count(b"\n", 0, -1) >= len(table) + len(misfits)
+    if more_lines or _any(pc.match_substring(table.columns[-1][-1:], "\n")):  # some cell holds a line's end
         _check_quotes(data, separator, name, before)
     columns = [_trimmed(column) for column in table.columns]
     end = before + len(table) + len(misfits)

@@ -2,12 +2,11 @@
 
 import codecs
 import io
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,7 +17,7 @@ import pyarrow.parquet
 
 from stream_app.arrays import Ints
 from stream_app.errors import UserError
-from stream_app.tables import numerals
+from stream_app.tables import json_rows, numerals
 from stream_app.tables.delimited import read_delimited
 
 LINES_AT_ONCE = 4096  # Python's objects are many times the size of Arrow's, so few live at a time
@@ -44,7 +43,7 @@ def read_file(path: Path) -> Sheet:
             return read_frame(pa.parquet.ParquetFile(pa.BufferReader(file.read())).read(), str(path))
         [data] = text_blocks(file, path)
         if is_json(path, data):
-            return _json_lines(data, str(path))
+            return _read_json(data, str(path))
         return next(read_csv([data], str(path)))
 
 
@@ -75,7 +74,11 @@ def is_parquet(path: Path) -> bool:
 
 def is_json(path: Path, start: bytes) -> bool:
     """Pipelines' archives often have no suffix to go by."""
-    return _suffix(path) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"')
+    return (
+        _suffix(path) in (".jsonl", ".ndjson", ".json")
+        or start.startswith(b'{"')
+        or json_rows.is_array(start)
+    )
 
 
 def text_blocks(file: BinaryIO, path: Path, size: int = -1) -> Iterator[bytes]:
@@ -154,44 +157,24 @@ def _builtin(value: Any) -> Any:
     return None if str(value) in ("<NA>", "NaT") else str(value)
 
 
-def _json_lines(data: bytes, name: str) -> Sheet:
-    lines = data.splitlines()
-    rows = [row for row, line in enumerate(lines, 1) if line.strip()]
-    decode = msgspec.json.Decoder(dict).decode
+def _read_json(data: bytes, name: str) -> Sheet:
+    [(lines, rows)] = json_rows.split([data], name)
 
-    def parsed(row: int) -> dict[str, Any]:
-        try:
-            return decode(lines[row - 1])
-        except (msgspec.DecodeError, RecursionError):
-            return _python_json(lines[row - 1], f"{name}, row {row}")
+    def records(part: slice) -> Iterator[dict[str, Any]]:
+        return map(json_rows.record, lines[part], repeat(name), rows[part].tolist())
 
     batches = []
     for start in range(0, len(rows), LINES_AT_ONCE):
-        records = list(map(parsed, rows[start : start + LINES_AT_ONCE]))
-        keys = dict.fromkeys(chain.from_iterable(records))
-        batches.append((len(records), {key: _array([each.get(key) for each in records]) for key in keys}))
+        batch = list(records(slice(start, start + LINES_AT_ONCE)))
+        keys = dict.fromkeys(chain.from_iterable(batch))
+        batches.append((len(batch), {key: _array([each.get(key) for each in batch]) for key in keys}))
 
     def joined(key: str) -> Any:
         parts = [pa.table([arrays.get(key, pa.nulls(size))], [key]) for size, arrays in batches]
         try:
             return pa.concat_tables(parts, promote_options="permissive").column(0)
         except pa.ArrowException:  # its type changes along the file
-            return _array([parsed(row).get(key) for row in rows])
+            return _array([each.get(key) for each in records(slice(None))])
 
     keys = dict.fromkeys(chain.from_iterable(arrays for _, arrays in batches))
-    return Sheet(_columns(((key, joined(key)) for key in keys), name), np.array(rows))
-
-
-def _python_json(line: bytes, where: str) -> dict[str, Any]:
-    """Python's dialect of JSON, in which a gap is written NaN."""
-    try:
-        record = json.loads(line, parse_constant=lambda _: None)
-        msgspec.json.encode(record)  # refuses half a surrogate pair, which `json` lets in
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        raise UserError(
-            f"{where}: {line[:60].decode(errors='ignore')!r} is not a whole JSON object. "
-            "Write one object a line, with no commas or brackets between them."
-        )
-    return record
+    return Sheet(_columns(((key, joined(key)) for key in keys), name), rows)

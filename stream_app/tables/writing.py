@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from stream_app.errors import UserError, require
+from stream_app.errors import require
+from stream_app.saving import replacing, require_place
 
 SUFFIXES = (".csv", ".jsonl", ".json", ".parquet")
 ROWS_AT_ONCE = 16_384
@@ -19,26 +20,22 @@ def require_writable(path: Path) -> None:
     require(
         path.suffix.lower() in SUFFIXES, f"Cannot write {path}: end its name in one of {', '.join(SUFFIXES)}."
     )
-    require(path.parent.is_dir(), f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
+    require_place(path)
 
 
 def write_table(table: pa.Table, path: Path) -> None:
     require_writable(path)
-    try:
-        # Python opens the file, so that a name is never taken for a URL.
-        with path.open("wb") as file:
-            match path.suffix.lower():
-                case ".parquet":
-                    pa.parquet.write_table(table, file)
-                case ".csv":
-                    pa.csv.write_csv(pa.table(list(map(_flat, table.columns)), table.column_names), file)
-                case ".json":
-                    file.write(msgspec.json.encode(table.to_pylist()))
-                case _:
-                    for batch in table.to_batches(ROWS_AT_ONCE):
-                        file.write(msgspec.json.Encoder().encode_lines(batch.to_pylist()))
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+    with replacing(path) as file:
+        match path.suffix.lower():
+            case ".parquet":
+                pa.parquet.write_table(table, file)
+            case ".csv":
+                pa.csv.write_csv(pa.table(list(map(_flat, table.columns)), table.column_names), file)
+            case ".json":
+                file.write(msgspec.json.encode(table.to_pylist()))
+            case _:
+                for batch in table.to_batches(ROWS_AT_ONCE):
+                    file.write(msgspec.json.Encoder().encode_lines(batch.to_pylist()))
 
 
 def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:

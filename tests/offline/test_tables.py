@@ -89,7 +89,8 @@ def test_csv_reads_alike_however_it_was_saved(read, way):
 def test_every_format_reads_alike_even_with_a_pattern_for_a_name(read, packing):
     parquet = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(RECORDS), parquet, row_group_size=2)
-    for suffix, content in [("CSV", CLEAN), ("jsonl", JSON_LINES), ("parquet", bytes(parquet.getvalue()))]:
+    texts = {"CSV": CLEAN, "jsonl": JSON_LINES, "json": json.dumps(RECORDS, indent=1)}
+    for suffix, content in {**texts, "parquet": bytes(parquet.getvalue())}.items():
         assert_is_the_sample(read(content, f"visits [1]*.{suffix}{packing}"))
 
 
@@ -187,6 +188,12 @@ def test_an_ambiguous_number_is_settled_by_other_columns_or_refused(read, column
             for day in ("2024-03-14", "2024/03/14", "14/03/2024", "3/14/24", "14.03.2024", "14-Mar-24")
         ],
         *[(f"2024-03-14{at}", 15.5) for at in ("T15:30:00Z", " 15:30", "T17:30:00.000+02:00", " 3:30 PM")],
+        *[
+            (f"2024-03-14 {at}", 15.5)
+            for at in ("15:30:00 UTC", "08:30:00.000 -0700", "21:00+05:30", "16:30+01")
+        ],
+        ("3/14/2024 12:30 AM", 0.5),
+        ("14 March 2024, 12:30\u202fpm", 12.5),
         ("March 14, 2024 3:30 PM", 15.5),
         ("Thu, 14 Mar 2024 15:30:00 GMT", 15.5),
         *[(int(MARCH_14 / 1000) * per_second, 0) for per_second in (1, 10**3, 10**6, 10**9)],
@@ -194,6 +201,11 @@ def test_an_ambiguous_number_is_settled_by_other_columns_or_refused(read, column
 )
 def test_times_in_their_usual_spellings(column, cell, hours):
     assert_array_equal(column(cell, "").times("x"), [MARCH_14 + hours * HOUR, np.nan])
+
+
+def test_a_placeholder_of_zero_does_not_turn_seconds_into_milliseconds(column):
+    seconds = int(MARCH_14 / 1000)
+    assert list(column(seconds, 0, seconds + 1).times("x")) == [MARCH_14, 0, MARCH_14 + 1000]
 
 
 def test_typed_times_keep_their_zone():
@@ -212,6 +224,7 @@ def test_one_clear_date_settles_the_order_for_its_column(column):
         (("14/03/2024", "03/14/2024"), "row 3, .* not a time like the others"),
         (("2024-03-14", "2024-02-30"), "row 3, .* not a time"),
         (("2024-03-14", "2024-03-14 10:00 soon"), "row 3, .* not a time"),
+        (("2024-03-14", "2024-03-14 25:00"), "row 3, .* not a time"),
         (("14/03/2024", "14/03/202"), "row 3, .* not a time"),
         (("45365", "45366.5"), "a day or a count of milliseconds"),
         (("20240314",), "a day or a count of milliseconds"),
@@ -269,6 +282,7 @@ def test_long_rows_and_cells_of_several_lines(read):
         ("a.csv", "x,s\n1,[1, 2, 3, 4]\n2,[5, 6, 7, 8]\n", "row 2: .* double quotes around"),
         ("a.csv", 'x,y\n1,"a\n2,b\n3,c\n', "row 2: a double quote is never closed"),
         ("a.csv", 'x,y\n1,"a\n2,"b\n3,c\n', "row 2: a double quote is never closed"),
+        ("a.csv", 'x,y\n1,a\n2,"b\n', "row 3: a double quote is never closed"),
         ("a.csv", 'x,"y\n1,a\n', "row 1: a double quote is never closed"),
         ("a.csv", "id,y\na,1\nb,2\nTotal,3\n", "row 4: 'Total' looks like a sum"),
         ("a.csv", "x,x\n1,2\n", "two columns named 'x'"),
@@ -276,7 +290,7 @@ def test_long_rows_and_cells_of_several_lines(read):
         ("a.csv", " \n", "is empty"),
         ("a.jsonl", '{"x": 1}\n{"x": \n', "row 2: .* is not a whole JSON object"),
         ("a.jsonl", '{"x": "\\ud800"}\n', "row 1: .* is not a whole JSON object"),
-        ("a.json", '[{"x": 1}]', "one object a line"),
+        ("a.json", '[{"x": 1},', "is not one JSON array"),
         ("a.parquet", "x,y\n", "cannot be read"),
         ("a.xlsx", "PK", "Save it as CSV"),
     ],

@@ -151,7 +151,7 @@ def test_each_file_in_a_folder_is_read_by_the_source_that_it_fits(tmp_path, buil
     assert (summary.rejected, sum(table["reward"].to_pylist())) == (0, 60 * 12.5 + 3)
 
 
-@pytest.mark.parametrize("name", ["visitors.csv", "visitors.jsonl", "visitors.parquet"])
+@pytest.mark.parametrize("name", ["visitors.csv", "visitors.jsonl", "visitors.json", "visitors.parquet"])
 def test_series_and_their_settings_travel_through_the_file_into_the_model(tmp_path, build, name):
     table, _ = build(write(tmp_path / "events.jsonl", EVENTS))
     write_table(table, tmp_path / name)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, compress
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
@@ -18,8 +18,7 @@ from stream_app.durations import now
 from stream_app.engine.decoding import UNDECODABLE, Refusals, written_at
 from stream_app.engine.mapping import Mapper
 from stream_app.engine.paths import Fields, Use, dig
-from stream_app.errors import UserError
-from stream_app.tables import files
+from stream_app.tables import files, json_rows
 from stream_app.tables.files import Sheet
 from stream_app.tables.table import table_of
 
@@ -44,7 +43,9 @@ def batches(path: Path, mapper: Mapper) -> Iterator[Batch]:
             rest = files.text_blocks(file, path, BLOCK_BYTES)
             blocks = chain([first := next(rest)], rest)
             if files.is_json(path, first):
-                yield from _json([b"".join(blocks)] if _is_json_array(first) else blocks, path, mapper)
+                for lines, numbers in json_rows.split(blocks, str(path)):
+                    if lines:
+                        yield Batch(mapper.reader.read(lines), _rows_of(path, numbers), _paths_in(lines))
                 return
             sheets = files.read_csv(_whole_rows(blocks), str(path))
         for sheet in sheets:
@@ -64,33 +65,6 @@ def batch_of(records: Sequence[Any], mapper: Mapper) -> Batch:
 
 def _rows_of(path: Path, rows: Ints) -> Callable[[int], str]:
     return lambda position: f"{path}, row {rows[position]}"
-
-
-def _json(blocks: Iterable[bytes], path: Path, mapper: Mapper) -> Iterator[Batch]:
-    before = 0
-    for block in blocks:
-        lines = _json_lines(block, str(path))
-        rows = np.arange(len(lines)) + before + 1
-        before += len(lines)
-        if not all(lines) or any(map(bytes.isspace, lines)):
-            filled = [bool(line.strip()) for line in lines]
-            lines, rows = list(compress(lines, filled)), rows[filled]
-        if lines:
-            yield Batch(mapper.reader.read(lines), _rows_of(path, rows), _paths_in(lines))
-
-
-def _is_json_array(data: bytes) -> bool:
-    return bool(re.match(rb"\s*\[\s*\{", data))
-
-
-def _json_lines(data: bytes, name: str) -> list[bytes]:
-    """The lines of JSON Lines, or the items of one JSON array."""
-    if not _is_json_array(data):
-        return data.splitlines() if b"\r" in data else data.removesuffix(b"\n").split(b"\n")  # much quicker
-    try:
-        return list(map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw])))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UserError(f"{name} is not one JSON array: {error}. Write one object a line.") from None
 
 
 def _paths_in(payloads: Sequence[bytes]) -> Callable[[], Iterator[str]]:

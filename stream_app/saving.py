@@ -9,10 +9,14 @@ from typing import BinaryIO
 from stream_app.errors import UserError, require
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def require_place(path: Path) -> None:
     require(path.parent.is_dir(), f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
     require(path.is_file() or not path.exists(), f"Cannot write {path}: it is not a file. Choose another.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    require_place(path)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
