@@ -30,10 +30,10 @@ NO_GROUP = -1
 
 
 @kernel
-def find(visitors: Rows, chains: Chains, key: int, check: int) -> int:
-    """The ledger row of the visitor with this hash. Negative if they have none."""
+def find(rows: Rows, chains: Chains, key: int, check: int) -> int:
+    """The newest row of the visitor with this hash. Negative if they have none."""
     row = newest(chains, key)
-    while row >= 0 and (visitors[row]["key"] != key or visitors[row]["check"] != check):
+    while row >= 0 and (rows[row]["key"] != key or rows[row]["check"] != check):
         row = older(chains, row)
     return row
 
@@ -75,15 +75,18 @@ def enrol(
     live: Rows,
     enrolled: Floats,
     watermark: int,
-) -> int:
-    """Replace the choices of known visitors with their own, add the new ones, and return how many.
+    waiting: Rows,
+    by_visitor: Chains,
+) -> tuple[int, bool]:
+    """Replace the choices of known visitors with their own, and add the new ones.
 
+    Returns how many are new, and whether a join is needed: a reward came first, or a window starts earlier.
     `visitors` and `windows` end with a spare row for each visit. `enrolled` is the plan's share of each
     group. Those turned away are not remembered, so counting them would count their every visit.
     """
     row, position = len(visitors) - len(visits), len(windows) - len(visits)
     read_at = max(watermark, windows[position - 1]["read_at"]) if position else watermark
-    added = 0
+    added, unjoined = 0, False
     for number, visit in enumerate(visits):
         choice = choices[number]
         known = find(visitors, chains, visit["key"], visit["check"])
@@ -92,6 +95,8 @@ def enrol(
             choice["row"], choice["reason"] = known, RETURNING
             choice["arm"], choice["group"] = visitor["arm"], visitor["group"]
             choice["plan"], choice["probability"] = visitor["plan"], visitor["probability"]
+            place = known - (row - position)
+            unjoined |= place >= 0 and visit["timestamp"] < windows[place]["start"]
         elif choice["reason"] == NEW:
             choice["row"] = row + added
             visitor, window = visitors[row + added], windows[position + added]
@@ -107,4 +112,5 @@ def enrol(
             cell["offered"] += 1 / enrolled[choice["group"]]
             cell["read_at"] += read_at
             added += 1
-    return added
+            unjoined = unjoined or find(waiting, by_visitor, visit["key"], visit["check"]) >= 0
+    return added, unjoined

@@ -23,17 +23,19 @@ class Index:
     def __init__(self, log: Log, field: str) -> None:
         self._log, self._field = log, field
         self._base = 0
-        self._heads = self._links = np.empty(0, np.int32)
+        self._chains = Chains(np.empty(0, np.int32), np.empty(0, np.int32), 0)
 
     def chains(self, spare: int = 0) -> Chains:
         """The index as kernels use it, with room for `spare` more rows. Whoever adds a row links it."""
         log = self._log
-        if log.end + spare - self._base >= len(self._links):
+        if log.end + spare - self._base >= len(self._chains.links):
             capacity = 1 << (3 * (len(log) + spare) // 2 + 64).bit_length()
-            self._heads, self._links = np.full(capacity // 2, -1, np.int32), np.empty(capacity, np.int32)
+            self._chains = Chains(np.full(capacity // 2, -1, np.int32), np.empty(capacity, np.int32), 0)
             self._base = log.first
-            _link_all(Chains(self._heads, self._links, 0), log.rows()[self._field].copy())
-        return Chains(self._heads, self._links, log.first - self._base)
+            _link_all(self._chains, log.rows()[self._field].copy())
+        elif log.first - self._base != self._chains.expired:
+            self._chains = Chains(self._chains.heads, self._chains.links, log.first - self._base)
+        return self._chains
 
 
 @kernel

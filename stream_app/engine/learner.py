@@ -67,6 +67,7 @@ class Learner:
         self._monitor = Monitor(definition, grouping.model, self._progress.health) if monitored else None
         self.chronicle = Chronicle(definition)
         self._saved_groups: dict[str, bytes] = {}
+        self._events = 0.0
 
     @property
     def plan(self) -> Plan:
@@ -75,6 +76,11 @@ class Learner:
     @property
     def finished(self) -> bool:
         return self._judge.standing.finished
+
+    @property
+    def events_to_plan(self) -> float:
+        """A new plan is due once more visitors and rewards than this have come."""
+        return self._progress.planned_events * (1 + self._refresh) - self._events
 
     def follow(self, definition: Definition) -> None:
         if definition.revision > self.definition.revision:
@@ -97,10 +103,10 @@ class Learner:
 
         visitors = evidence.live["visitors"].sum(axis=1)
         enrolled = int(visitors.sum())
-        events = enrolled + progress.counts[JOINED]
+        self._events = enrolled + float(progress.counts[JOINED])
         revised = self.definition.revision > progress.planned_revision
-        if findings or revised or events > progress.planned_events * (1 + self._refresh):
-            self._plan(visitors, events)
+        if findings or revised or self.events_to_plan < 0:
+            self._plan(visitors)
         if monitor := self._monitor:
             enrolling = self.definition.state == "running" and bool(self.plan.enrol.any())
             now = max(now, progress.time)
@@ -126,13 +132,13 @@ class Learner:
                 self._monitor.score(sums, probabilities)
         return watermark
 
-    def _plan(self, visitors: Floats, events: float) -> None:
+    def _plan(self, visitors: Floats) -> None:
         progress = self._progress
         expected = np.maximum(visitors - progress.planned_visitors, np.maximum(self._refresh * visitors, 1))
         progress.plan = self._policy.plan(self.evidence, self._outlook(expected))
         if self.finished and not self._policy.bandit:
             progress.plan.enrol[:] = 0
-        progress.planned_visitors, progress.planned_events = visitors, float(events)
+        progress.planned_visitors, progress.planned_events = visitors, self._events
         progress.planned_revision = self.definition.revision
         progress.plan.closed = list(map(self.definition.arms.index, self._judge.standing.closed))
         self._publish()

@@ -87,8 +87,10 @@ class Ledger:
         """Add the visitors chosen as new, and correct the choices of those already here."""
         spare = len(visits)
         visitors, windows = self._visitors.rows(spare), self._windows.rows(spare)
-        added = enrolling.enrol(
-            visits, choices, visitors, self._by_key.chains(spare), windows, self.live, enrolled, watermark
+        by_key, by_visitor = self._by_key.chains(spare), self._waiting.by_visitor.chains()
+        waiting = self._waiting.log.rows()
+        added, unjoined = enrolling.enrol(
+            visits, choices, visitors, by_key, windows, self.live, enrolled, watermark, waiting, by_visitor
         )
         self._visitors.end += added
         self._windows.end += added
@@ -96,11 +98,13 @@ class Ledger:
             kept = self._contexts.rows(added)[-added:]["terms"]
             contexts.keep(context, choices, kept, self.moments)
             self._contexts.end += added
-        by_visitor = self._waiting.by_visitor.chains()
-        moved, settled = joining.join_visits(self._books(watermark), by_visitor, visits, choices, self._terms)
-        self._windows.changed(moved)
-        self._waiting.log.changed(settled)
-        self.changed |= bool(added or len(moved))
+        self.changed |= added > 0
+        if unjoined:
+            books = self._books(watermark)
+            moved, settled = joining.join_visits(books, by_visitor, visits, choices, self._terms)
+            self._windows.changed(moved)
+            self._waiting.log.changed(settled)
+            self.changed |= len(moved) > 0
 
     def join(self, first: int, watermark: int) -> None:
         """Credit the waiting rewards from position `first` on."""

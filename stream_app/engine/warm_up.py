@@ -1,22 +1,49 @@
 """Compiles the kernels that an experiment needs, so that no visitor waits for them."""
 
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
 from msgspec import structs
 
 from stream_app.config.experiment import Experiment
-from stream_app.engine.engine import Engine
+from stream_app.engine.inbox import Inbox
+from stream_app.engine.intake import Fetched, Intake
+from stream_app.engine.packet import Reading
+from stream_app.engine.row_engine import RowEngine
+from stream_app.engine.trial import Current
 from stream_app.model import Model
 
 VISITORS = 40
 
 
+class _Record(NamedTuple):
+    offset: int
+    timestamp: int
+    value: bytes | None
+
+
 def warm_up(experiment: Experiment, model: Model | None = None) -> None:
-    """Run a few made-up visitors through a copy of the experiment."""
-    engine = Engine(structs.replace(experiment, traffic=1.0), model)
+    """Run a few made-up visitors through a copy of the experiment, by the way that records take."""
+    inbox, intake, offset = Inbox(), Intake(1), 0
+    engine = RowEngine(structs.replace(experiment, traffic=1.0), model, assigner=inbox.assigner)
+    inbox.follow([Current(engine.definition, engine.grouping, engine.learner.plan)])
     samples = {"series": [0.0, 1.0], "number": 0.0, "category": engine.definition.groups[0]}
     features = {feature.name: samples[feature.kind] for feature in engine.grouping.features}
+
+    def send(visitors: Iterable[int], *, has_rewards: bool, **fields: Any) -> None:
+        nonlocal offset
+        events = ({"experiment": experiment.name, "visitor_id": visitor, **fields} for visitor in visitors)
+        payloads = enumerate(map(msgspec.json.encode, events), offset)
+        records = [_Record(place, engine.time, payload) for place, payload in payloads]
+        reading = Reading("memory", 0, has_rewards, 0, offset, offset + len(records))
+        offset = reading.end
+        inbox.receive([packet for _, packet in intake.route([Fetched(reading, records)], engine.time)])
+
     # To numba, a column of one row is another type than a column of many.
     for visitors in (range(VISITORS), range(VISITORS, 2 * VISITORS), [-1]):
-        engine.assign_many({"visitor_id": visitor, "features": features} for visitor in visitors)
-        engine.reward_many({"visitor_id": v, "event": experiment.reward.event} for v in visitors[::2])
+        # A reward that is read before its visit takes another kernel than one that is read after it.
+        send(visitors[::2], has_rewards=True, event=experiment.reward.event)
+        send(visitors, has_rewards=False, features=features)
         engine.close_all()
         engine.status()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_app import Engine
 from stream_app.engine.enrolling import NEW
 from stream_app.engine.grouping import Profiles
+from stream_app.engine.row_engine import RowEngine
 from stream_app.engine.rows import REWARD, VISIT
 from tests.engine.pipeline import START, experiment
 
@@ -13,7 +13,7 @@ TWO_GROUPS = {"group_by": "device", "groups": ["phone", "desk"]}
 
 class Crowd:
     def __init__(self, arms="ab", *, seed=0, model=None, **settings):
-        self.engine = Engine(experiment(arms=arms, **settings), model, seed=seed, time=START)
+        self.engine = RowEngine(experiment(arms=arms, **settings), model, seed=seed, time=START)
         self.rng = np.random.default_rng(seed)
 
     def visit(self, count, shares=None, context=None):

@@ -34,7 +34,7 @@ def best_of(indices):
 
 @pytest.mark.parametrize("alpha", [0, 0.25, 1])
 def test_ucb_chooses_as_the_paper_does(alpha):
-    engine = Engine(experiment(arms="abc", ucb={"alpha": alpha}, **EXACT, **TWO_GROUPS))
+    engine = Engine(experiment(arms="abc", ucb={"alpha": alpha}, **EXACT, **TWO_GROUPS), growth=0)
     rng, played, earned = np.random.default_rng(0), np.zeros((2, 3)), np.zeros((2, 3))
     for visitor in range(400):
         group = rng.integers(2)
@@ -58,6 +58,7 @@ def test_linucb_chooses_as_the_paper_does(model, with_model):
     engine = Engine(
         experiment(arms="abc", **settings, **({} if with_model else TWO_GROUPS)),
         model if with_model else None,
+        growth=0,
     )
     width = model.context_width if with_model else 2
     rng, a, b = np.random.default_rng(0), [np.eye(width) for _ in "abc"], np.zeros((3, width))

@@ -1,18 +1,21 @@
-"""Feeds a log to the engine row by row, each reward known before the next."""
+"""Feeds a log to the engine in order, as many visitors at a time as a live plan serves."""
+
+import math
 
 import numpy as np
 from msgspec import structs
 
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.config.experiment import Experiment
-from stream_app.engine.engine import Engine
 from stream_app.engine.enrolling import NEW
 from stream_app.engine.grouping import Profiles
-from stream_app.engine.rows import REWARD, VISIT
+from stream_app.engine.row_engine import RowEngine
+from stream_app.engine.rows import REWARD, VISIT, take_rows
 from stream_app.offline.runs import Progress
 
-LOOK_AHEAD = 16  # rows tried at once for the next that can be used; it doubles while none can
-REPORT_EVERY = 1000
+LOOK_AHEAD = 16  # the fewest rows tried at once; it doubles while none of them can be used
+STEPS_A_CYCLE = 100  # at the least, or the learner would take one cycle of seasons' visitors for the next's
+REPORTS = 200
 
 
 def immediate(experiment: Experiment) -> Experiment:
@@ -22,53 +25,63 @@ def immediate(experiment: Experiment) -> Experiment:
 
 
 def play(
-    engine: Engine,
+    engine: RowEngine,
     profiles: Profiles,
     rewards: Floats,
     times: Ints | None,
     rng: np.random.Generator,
+    growth: float,
     progress: Progress | None = None,
 ) -> tuple[Ints, Ints]:
     """Rejection replay (Li et al., 2011): a row counts if the log has a reward for the arm chosen.
 
+    Each plan serves `growth` more visitors, or at least one, whose rewards are known before the next plan.
     Returns the rows that were enrolled, and their arms.
     """
     rows = np.flatnonzero(~np.isnan(rewards).all(axis=1))
     profiles, rewards = profiles.take(rows), rewards[rows]
-    known = ~np.isnan(rewards)
     visits = np.zeros(len(rows), VISIT)
     visits["key"], visits["check"] = rng.integers(1, 2**63, (2, len(rows)))
-    used: list[int] = []
-    arms: list[int] = []
-    row, reach = 0, LOOK_AHEAD
+    ends = _furthest(engine.definition.experiment, None if times is None else times[rows], len(rows))
+    arms = np.full(len(rows), -1)
+    row = enrolled = reported = 0
+    reach = LOOK_AHEAD
     while row < len(rows) and engine.learner.plan.enrol.any():
-        ahead = slice(row, row + reach)
+        ahead = slice(row, min(row + reach, ends[row]))
         choices = engine.preview_rows(visits[ahead], profiles.take(ahead))
-        matched = known[ahead][np.arange(len(choices)), choices["arm"]]
-        usable = matched & (choices["reason"] == NEW)
-        first = int(usable.argmax())
-        found = bool(usable[first])
-        passed = first + 1 if found else len(choices)
+        earned = rewards[ahead][np.arange(len(choices)), choices["arm"]]
+        matched, wanted = ~np.isnan(earned), max(math.ceil(growth * enrolled), 1)
+        used = (matched & (choices["reason"] == NEW)).nonzero()[0][:wanted]
+        passed = int(used[-1]) + 1 if len(used) == wanted else len(choices)
+        if times is not None:
+            engine.advance(int(times[rows[row + passed - 1]]))
+        visits["timestamp"][row : row + passed] = visits["read_at"][row : row + passed] = engine.time
         # Visitors whom the plan turns away are offered too, since active mode counts them.
         offered = row + matched[:passed].nonzero()[0]
-        row, reach = row + passed, LOOK_AHEAD if found else 2 * reach
-        if times is not None:
-            engine.advance(int(times[rows[row - 1]]))
-        batch = visits[offered]
-        batch["timestamp"] = batch["read_at"] = engine.time
-        engine.assign_rows(batch, profiles.take(offered))
-        if found:
-            used.append(row - 1)
-            arms.append(int(choices["arm"][first]))
-            _settle(engine, batch[-1:], rewards[row - 1, arms[-1]])
-            if progress and len(used) % REPORT_EVERY == 0:
-                progress(row / len(rows))
-    return rows[used], np.array(arms, np.int64)
+        engine.assign_rows(take_rows(visits, offered), profiles.take(offered))
+        if len(used):
+            arms[row + used] = choices["arm"][used]
+            _settle(engine, visits, row + used, earned[used])
+        row, enrolled = row + passed, enrolled + len(used)
+        reach = LOOK_AHEAD + 3 * passed // 2 if len(used) == wanted else min(2 * reach, len(rows))
+        if progress and row > reported + len(rows) / REPORTS:
+            progress((reported := row) / len(rows))
+    return rows[arms >= 0], arms[arms >= 0]
 
 
-def _settle(engine: Engine, visit: Rows, value: float) -> None:
-    if value:
-        key, check, _, time, _ = visit.item()
-        engine.reward_rows(np.array([(key, check, 0, time, time, 0, 0, value)], REWARD))
+def _furthest(experiment: Experiment, times: Ints | None, rows: int) -> Ints:
+    """For each row, the end of the longest step that may begin with it."""
+    if times is None or experiment.seasons is None:
+        return np.full(rows, rows)
+    return times.searchsorted(times + experiment.seasons.cycle_ms // STEPS_A_CYCLE, "right")
+
+
+def _settle(engine: RowEngine, visits: Rows, used: Ints, values: Floats) -> None:
+    if len(earners := values.nonzero()[0]):
+        rewards, rows = np.zeros(len(earners), REWARD), used[earners]
+        rewards["key"], rewards["check"] = visits["key"][rows], visits["check"][rows]
+        rewards["timestamp"] = rewards["read_at"] = engine.time
+        rewards["value"] = values[earners]
+        engine.reward_rows(rewards)
     engine.close_all()
     engine.learn()

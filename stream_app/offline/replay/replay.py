@@ -12,9 +12,10 @@ import numpy as np
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.config.experiment import Experiment, RewardRule
 from stream_app.durations import DAY
-from stream_app.engine.engine import Engine
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.engine.grouping import Grouping
+from stream_app.engine.learner import REFRESH
+from stream_app.engine.row_engine import RowEngine
 from stream_app.errors import UserError, require, suggestion
 from stream_app.model import Model
 from stream_app.offline.fit import refit
@@ -47,10 +48,11 @@ def replay(
     fit_share: float | None = None,
     runs: int = 1,
     seed: int = 0,
+    growth: float = REFRESH,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Replay:
-    """Run the experiment on a file or data frame with one row a visitor, each reward known before the next.
+    """Run the experiment on a file or data frame with one row a visitor.
 
     arm, reward: the columns with the arm shown and its reward. A row is used if the policy picks its arm.
     label: in their place, a column that names the arm that earns 1. Every row is used.
@@ -61,9 +63,11 @@ def replay(
     model: used in place of the experiment's.
     fit_share: each run fits the model again on this share of the rows, and plays the others.
     runs: several runs each shuffle the rows, unless the experiment needs their times.
+    growth: the visitors that each plan serves, as a share of those so far. With 0, just one.
     """
     require_whole("runs", runs, 1)
     require_whole("seed", seed, 0)
+    require(0 <= growth <= 1, f"growth is {growth}. Give a share from 0 to 1, such as 0.01.")
     require(impute in (None, "nearest"), f"There is no --impute {impute!r}. Use --impute nearest.")
     require(fit_share is None or 0 < fit_share < 1, "--fit-share must be above 0 and below 1; 30% is 0.3")
     if not isinstance(experiment, Experiment):
@@ -77,7 +81,14 @@ def replay(
         experiment, left_out = without_durations(experiment, "the log has no time column")
         notes += left_out
     job = _Job(
-        experiment, model, log, bool(impute), fit_share, shuffling=runs > 1 or bool(fit_share), seed=seed
+        experiment,
+        model,
+        log,
+        bool(impute),
+        fit_share,
+        shuffling=runs > 1 or bool(fit_share),
+        seed=seed,
+        growth=growth,
     )
     work = partial(job.run, progress=progress) if runs == 1 else job.run
     passes = spread(work, runs, workers, progress)
@@ -194,6 +205,7 @@ class _Job:
     fit_share: float | None
     shuffling: bool
     seed: int
+    growth: float
 
     def run(self, number: int, progress: Progress | None = None) -> Pass:
         rng, model, log = generator(self.seed, number), self.model, self.log
@@ -204,11 +216,11 @@ class _Job:
             log = log.take(np.sort(played) if _keeps_time(self.experiment) else played)
         log = log.evened(rng)
         start = 0 if log.times is None else int(log.times.min())
-        engine = Engine(immediate(self.experiment), model, seed=int(rng.integers(2**62)), time=start)
+        engine = RowEngine(immediate(self.experiment), model, seed=int(rng.integers(2**62)), time=start)
         profiles, rewards = log.profiles(engine.grouping), log.rewards
         if self.imputing:
             rewards = imputation.impute(log, engine.grouping.features, profiles.groups, rng)
-        rows, arms = play(engine, profiles, rewards, log.times, rng, progress)
+        rows, arms = play(engine, profiles, rewards, log.times, rng, self.growth, progress)
         return Pass(
             alerts=engine.alerts,
             status=engine.status(),

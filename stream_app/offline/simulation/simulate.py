@@ -9,8 +9,8 @@ import numpy as np
 
 from stream_app.config.experiment import Experiment
 from stream_app.durations import DAY
-from stream_app.engine.engine import Engine
 from stream_app.engine.learner import REFRESH
+from stream_app.engine.row_engine import RowEngine
 from stream_app.errors import UserError, require
 from stream_app.events import Alert
 from stream_app.offline.runs import Progress, generator, observed_rates, require_whole, spread
@@ -64,7 +64,7 @@ def _run(scenario: Scenario, visits: int, growth: float, seed: int, number: int)
     rng, start = generator(seed, number), scenario.definition.started_at
     truth = Truth(scenario, rng)
     traffic = Traffic(scenario, truth, rng)
-    engine = Engine(scenario.experiment, seed=int(rng.integers(2**62)), time=start)
+    engine = RowEngine(scenario.experiment, seed=int(rng.integers(2**62)), time=start)
 
     def day(time: int) -> float:
         return (time - start) / DAY if scenario.gap else math.nan
@@ -95,11 +95,13 @@ def _run(scenario: Scenario, visits: int, growth: float, seed: int, number: int)
     )
 
 
-def _verdicts(engine: Engine) -> list[Alert]:
+def _verdicts(engine: RowEngine) -> list[Alert]:
     return [alert for alert in engine.alerts if alert.kind in ("better", "worse", "not_better")]
 
 
-def _steps(scenario: Scenario, engine: Engine, traffic: Traffic, visits: int, growth: float) -> Iterator[int]:
+def _steps(
+    scenario: Scenario, engine: RowEngine, traffic: Traffic, visits: int, growth: float
+) -> Iterator[int]:
     """Play a run, and give each step's number once the engine has learnt from it.
 
     A step is as many visitors as a live plan serves. All of them are offered to the engine, which in

@@ -1,0 +1,123 @@
+"""A Python caller's features as a model's columns: one visitor's mapping, or a data frame.
+
+What is plainly in order is taken as it is. The rest is sent through the reader of visits' payloads, so it
+is accepted or refused just as it would be on a topic.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from stream_app.engine.arguments import Batch, as_numbers, plain
+from stream_app.engine.decoding import Refusals
+from stream_app.engine.reading import FeatureReader
+from stream_app.errors import UserError, suggestion
+from stream_app.model.features import Categories, Column, Feature, Kind, Series, category
+
+LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+class FrameReader:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = features
+        self._readers = {feature.name: FeatureReader([feature]) for feature in features}
+
+    def one(self, features: Mapping[str, Any] | None) -> dict[str, Column]:
+        given = {} if features is None else features
+        if not hasattr(given, "keys"):
+            raise UserError(f"features must be a mapping of names to values, not a {type(given).__name__}")
+        columns: dict[str, Column] = {}
+        for feature in self._features:
+            value, refused = given.get(feature.name), Refusals()
+            if feature.kind == "category" and type(value) is str:
+                columns[feature.name] = [category(value)]
+            elif feature.kind == "number" and type(value) is float:
+                columns[feature.name] = np.array([value])
+            else:
+                columns[feature.name] = self._read(feature.name, [value], refused)
+            if refused:
+                raise UserError(str(refused[0]))
+        return columns
+
+    def many(self, frame: Any, batch: Batch) -> dict[str, Column]:
+        columns = {}
+        for feature in self._features:
+            name, values = feature.name, _column(frame, feature.name)
+            if (column := _plainly(feature.kind, values)) is None:
+                columns[name] = self._read(name, batch.listed(values, repr(name)), batch.refused)
+            else:
+                columns[name] = batch.sized(column, repr(name))
+        return columns
+
+    def _read(self, name: str, values: list[Any], refused: Refusals) -> Column:
+        visits = ({"visitor_id": 0, "features": {name: value}} for value in values)
+        read = self._readers[name].read([msgspec.json.encode(visit, enc_hook=_encodable) for visit in visits])
+        refused.update(read.refused | refused)
+        return read.columns[name]
+
+
+def _column(frame: Any, name: str) -> Any:
+    """A visit may lack a feature, but a frame that lacks one would put everyone in the wrong group."""
+    if frame is None:
+        raise UserError(f"the experiment reads the feature {name!r}, so pass features that have that column")
+    names = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None)
+    if names is None and (names := getattr(frame, "columns", None)) is None:
+        raise UserError(f"features must be a data frame or a dict of columns, not a {type(frame).__name__}")
+    if name not in names:
+        raise UserError(f"features has no column {name!r}. {suggestion(name, map(str, names))}")
+    return frame[name]
+
+
+def _plainly(kind: Kind, values: Any) -> Column | None:
+    if kind == "series":
+        return _series(values)
+    return as_numbers(values) if kind == "number" else _categories(values)
+
+
+def _arrow(values: Any) -> Any:
+    """One Arrow array, or None if the values are not all of one type."""
+    if not isinstance(values, str | bytes | Mapping):
+        with suppress(pa.ArrowException, TypeError, OverflowError):
+            chunked = hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc")
+            array = pa.chunked_array(values) if chunked else pa.array(values, from_pandas=True)
+            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return None
+
+
+def _series(values: Any) -> Series | None:
+    if isinstance(values, np.ndarray) and (points := as_numbers(values, dimensions=2)) is not None:
+        return Series.from_arrays(points.ravel(), np.arange(len(points) + 1) * points.shape[1])
+    array = _arrow(values)
+    if array is None or not isinstance(array.type, LISTS):
+        return None
+    if not (pa.types.is_floating(array.type.value_type) or pa.types.is_integer(array.type.value_type)):
+        return None
+    lengths = array.value_lengths().fill_null(0).to_numpy()
+    return Series.from_arrays(array.flatten().to_numpy(zero_copy_only=False), np.append(0, lengths.cumsum()))
+
+
+def _categories(values: Any) -> Categories | None:
+    """Each distinct value is spelt once."""
+    if (array := _arrow(values)) is None or pa.types.is_nested(array.type):
+        return None
+    coded = array.dictionary_encode()
+    distinct = coded.dictionary.to_pylist()
+    if not all(isinstance(value, str | int | float | None) for value in distinct):
+        return None
+    codes = coded.indices.cast(pa.int64()).fill_null(-1) if coded.null_count else coded.indices
+    spelt: Categories = np.array([*map(category, distinct), None], object).take(codes.to_numpy()).tolist()
+    return spelt
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, str):
+        return str(value)
+    if type(value).__name__ == "NAType":  # pandas' missing value, named so that pandas need not be installed
+        return None
+    if (converted := plain(value)) is value:
+        raise UserError(f"a feature is a number, text or a list of numbers, not a {type(value).__name__}")
+    return converted
