@@ -1,73 +1,104 @@
-"""How long /v1/assign takes, under a steady stream of new visitors with three series each."""
+"""From a visit to its committed assignment, over Kafka and over HTTP, for new visitors with three series.
+
+Visits leave on a random schedule and are timed from it, so a stall counts against all that it delays.
+"""
 
 import argparse
 import asyncio
 import gc
 import json
 import time
-from collections import Counter
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import aiohttp
 import numpy as np
 import uvloop
+from confluent_kafka import OFFSET_END
 
-from benchmarks.worker import histories, save_model
-from stream_app.streaming.local_broker import LocalBroker
-from tests.kafka import Deployment
+from benchmarks.rig import kafka
+from benchmarks.traffic import PAGE, fitted, histories
+
+GIVE_UP_SECONDS = 10
 
 
-async def load(port, rate, seconds, label):
-    """Requests leave on a schedule and are timed from it, so a stall counts against all that it delays."""
-    features, waits, statuses = histories(1000), [], Counter()
+def schedule(rate, seconds):
+    """When each visit is due, and its JSON. A visitor's id ends in the visit's number."""
+    features, run = histories(1000), time.time_ns()
     due = np.random.default_rng(0).exponential(1 / rate, rate * seconds).cumsum().tolist()
-    bodies = [
-        json.dumps(
-            {"experiment": "latency", "visitor_id": f"{label}-{number}", "features": features[number % 1000]}
-        )
-        for number in range(len(due))
+    visits = [
+        json.dumps({"experiment": "e", "visitor_id": f"{run}-{n}", "features": features[n % 1000], **PAGE})
+        for n in range(len(due))
     ]
-
-    async def request(session, body, moment):
-        async with session.post(f"http://127.0.0.1:{port}/v1/assign", data=body) as response:
-            await response.read()
-        waits.append(time.perf_counter() - moment)
-        statuses[response.status] += 1
-
     gc.collect()
     gc.freeze()
-    async with (
-        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session,
-        asyncio.TaskGroup() as tasks,
-    ):
-        started = time.perf_counter()
-        for body, offset in zip(bodies, due, strict=True):
-            while (early := started + offset - time.perf_counter()) > 0:
-                await asyncio.sleep(max(early, 0.001))
-            tasks.create_task(request(session, body, started + offset))
-    return 1000 * np.percentile(waits, [50, 99, 100]), len(waits) - statuses[200]
+    return due, visits
+
+
+def over_kafka(deployment, worker, rate, seconds):
+    """Seconds that each answered visit waited, as a `read_committed` consumer sees it."""
+    producer, topic = deployment.producer(**{"linger.ms": 1}), deployment.topic("visits")
+    consumer = deployment.consumer("assignments", OFFSET_END)
+    due, visits = schedule(rate, seconds)
+    producer.list_topics(topic)
+    consumer.consume(1, 1.5)  # until both have connected
+    started, sent, waits = time.perf_counter(), 0, []
+    while len(waits) < len(due) and (elapsed := time.perf_counter() - started) < seconds + GIVE_UP_SECONDS:
+        while sent < len(due) and due[sent] <= elapsed:
+            producer.produce(topic, visits[sent], str(sent))
+            sent += 1
+        producer.poll(0)
+        records = consumer.consume(10_000, 0.001)
+        elapsed = time.perf_counter() - started
+        waits += [elapsed - due[int(record.key().partition(b"-")[2])] for record in records]
+    consumer.close()
+    return waits
+
+
+def over_http(deployment, worker, rate, seconds):
+    waits = []
+
+    async def request(session, visit, moment):
+        async with session.post(f"http://127.0.0.1:{worker.port}/v1/assign", data=visit) as response:
+            await response.read()
+        if response.ok:
+            waits.append(time.perf_counter() - moment)
+
+    async def load(due, visits):
+        async with (
+            aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session,
+            asyncio.TaskGroup() as tasks,
+        ):
+            started = time.perf_counter()
+            for visit, offset in zip(visits, due, strict=True):
+                while (early := started + offset - time.perf_counter()) > 0:
+                    await asyncio.sleep(max(early, 0.001))
+                tasks.create_task(request(session, visit, started + offset))
+
+    uvloop.run(load(*schedule(rate, seconds)))
+    return waits
+
+
+RUNS = (("Kafka", over_kafka, (20, 1000, 10_000)), ("HTTP", over_http, (50, 1000)))
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=30, help="at each rate")
+    parser = argparse.ArgumentParser(description="From a visit to its committed assignment.")
+    parser.add_argument("--seconds", type=int, default=15, help="at each rate")
+    parser.add_argument("--partitions", type=int, default=4)
     options = parser.parse_args(arguments)
-    with (
-        TemporaryDirectory() as name,
-        LocalBroker(folder := Path(name)) as broker,
-        Deployment(broker.address, folder) as deployment,
-    ):
-        save_model(folder / "model")
+    with kafka() as deploy, deploy() as deployment:
+        fitted().save(model := deployment.folder / "model")
         deployment.apply(
-            "latency", arms=["a", "b", "c"], model=str(folder / "model"), reward={"window": "1h"}
+            "e", options.partitions, arms=["a", "b", "c"], model=str(model), reward={"window": "1h"}
         )
-        port = deployment.worker(session_timeout="10s").wait_until_ready().port
-        uvloop.run(load(port, 300, 40, "warm-up"))  # until Java has compiled the broker's paths
-        print("requests/s   median ms   99th percentile   slowest   failed")
-        for rate in (50, 1000):
-            (median, tail, slowest), failed = uvloop.run(load(port, rate, options.seconds, rate))
-            print(f"{rate:10,}{median:12.1f}{tail:18.1f}{slowest:10.1f}{failed:9}", flush=True)
+        worker = deployment.worker(session_timeout="10s").wait_until_ready()
+        over_kafka(deployment, worker, 1000, 30)  # until Java has compiled the broker's paths
+        print("Milliseconds  a second   median   99th percentile   slowest   unanswered")
+        for name, run, rates in RUNS:
+            for rate in rates:
+                waits = run(deployment, worker, rate, options.seconds)
+                median, tail, slowest = 1000 * np.percentile(waits, [50, 99, 100])
+                missing = rate * options.seconds - len(waits)
+                print(f"{name:<12}{rate:10,}{median:9.1f}{tail:18.1f}{slowest:10.1f}{missing:13}", flush=True)
 
 
 if __name__ == "__main__":

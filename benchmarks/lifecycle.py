@@ -4,15 +4,13 @@ import argparse
 import asyncio
 import time
 from collections import defaultdict
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 import aiohttp
 
+from benchmarks.rig import kafka
 from stream_app.streaming import control
-from stream_app.streaming.local_broker import LocalBroker
-from tests.kafka import Deployment, eventually
+from tests.kafka import eventually
 
 VISITORS = 32  # enough to fall in every partition, and so on both workers
 
@@ -54,11 +52,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10)
     options, seconds = parser.parse_args(arguments), defaultdict(list)
-    with (
-        TemporaryDirectory() as name,
-        LocalBroker(folder := Path(name)) as broker,
-        Deployment(broker.address, folder) as deployment,
-    ):
+    with kafka() as deploy, deploy() as deployment:
         for number in range(options.rounds):
             deployment.apply(f"e{number}", reward={"window": "1h"})
         workers = [deployment.worker(session_timeout="10s") for _ in range(2)]

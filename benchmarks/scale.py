@@ -2,15 +2,12 @@
 
 import argparse
 import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks.worker import total
+from benchmarks.rig import cpu, kafka, total
 from stream_app.engine.enrolling import VISITOR
-from stream_app.streaming.local_broker import LocalBroker
-from tests.kafka import Deployment, eventually
+from tests.kafka import eventually
 
 SESSION_SECONDS = 10
 MB = 1e6
@@ -23,10 +20,6 @@ def start(deployment):
 
 def resident(worker):
     return psutil.Process(worker.process.pid).memory_info().rss
-
-
-def cpu(worker):
-    return sum(psutil.Process(worker.process.pid).cpu_times()[:2])
 
 
 def send(producer, deployment, visitors, *, rewarded_every=0):
@@ -131,9 +124,9 @@ def main():
     parser.add_argument("run", choices=runs, nargs="+")
     parser.add_argument("--minutes", type=int, default=20, help="of the soak")
     options = parser.parse_args()
-    with TemporaryDirectory() as name, LocalBroker(folder := Path(name)) as broker:
+    with kafka() as deploy:
         for run in options.run:
-            with Deployment(broker.address, folder) as deployment:
+            with deploy() as deployment:
                 runs[run](deployment, options)
 
 

@@ -1,157 +1,165 @@
-"""A worker's CPU per event, beside bare aiokafka copying the same records."""
+"""A worker on a backlog, beside bare aiokafka copying the same records, Quix Streams and stock Faust."""
 
 import argparse
 import json
-import re
-import subprocess
-import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass
 
-import msgpack
-import numpy as np
-import psutil
-import pyarrow as pa
-from confluent_kafka.admin import OffsetSpec
+import msgspec
+from confluent_kafka.admin import NewTopic, OffsetSpec
 
-from stream_app import fit
-from stream_app.streaming.local_broker import LocalBroker
-from tests.kafka import Deployment, eventually
+from benchmarks import peers
+from benchmarks.rig import cpu, kafka, total
+from benchmarks.traffic import PAGE, fitted, histories, journey
+from stream_app.durations import now
+from tests.kafka import eventually
+from tests.sources.shop import ORDER, VISIT, sources_file
 
-CLUSTERS = {"presence": 5, "hour": 5, "duration": 10}
-WARM_UP = 20_000
-# With these, which no experiment reads, a visit averages about 390 bytes as JSON.
-PAGE = {
-    "url": "/checkout/pay",
-    "user_agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0",
-}
+WARM_UP = 50_000
+PEERS = {"quix": ("Quix Streams + dtaidistance + River", 150_000), "stock_faust": ("Stock Faust", 30_000)}
+
+
+@dataclass(frozen=True)
+class Case:
+    format: str = "json"
+    page: bool = True
+    rewarded: bool = False  # a fifth of the visitors, in windows that close during the run
+    raw: bool = False
+    policy: str = "ucb"
+    partitions: int = 4
+    workers: int = 1
+    experiments: int = 1
+    hot: bool = False
+    visits_each: int = 1
+
+
 CASES = {
-    "JSON": {},
-    "MessagePack": {"encode": msgpack.packb},
-    "JSON, 266-byte visits": {"small": True},
-    "JSON, with rewards and closing windows": {"rewarded": True},
-    "JSON, 90% in one group": {"hot": True},
-    "JSON, 50 experiments": {"experiments": 50},
+    "JSON": Case(),
+    "MessagePack": Case(format="msgpack"),
+    "JSON, no unused fields": Case(page=False),
+    "rewards and closing windows": Case(rewarded=True),
+    "raw events with history": Case(raw=True),
+    **{policy: Case(policy=policy) for policy in ("linucb", "thompson", "track_and_stop", "split")},
+    "1 partition": Case(partitions=1),
+    "16 partitions": Case(partitions=16),
+    "90% in one group": Case(hot=True),
+    "90% returning": Case(visits_each=10),
+    "50 experiments": Case(experiments=50),
+    "2 workers": Case(workers=2),
 }
 
 
-def histories(count, seed=0):
-    """Three series of 2 to 14 points for each visitor."""
-    random = np.random.default_rng(seed)
-    return [
-        {
-            "presence": random.integers(0, 2, length).tolist(),
-            "hour": random.uniform(0, 24, length).round(2).tolist(),
-            "duration": random.lognormal(4, 1, length).round(1).tolist(),
-        }
-        for length in random.integers(2, 15, count)
-    ]
-
-
-def save_model(path):
-    rows = [{**row, "reward": float(np.mean(row["duration"]) > 80)} for row in histories(5000, seed=1)]
-    fit(pa.Table.from_pylist(rows), reward="reward", clusters=CLUSTERS).save(path)
-
-
-def total(worker, metric):
-    return sum(
-        map(float, re.findall(rf"^stream_app_{metric}\b.* (\S+)$", worker.get("/metrics")[1], re.MULTILINE))
-    )
-
-
-def written(deployment, topic):
-    ends = deployment.admin.list_offsets(dict.fromkeys(deployment.partitions(topic), OffsetSpec.latest()))
-    return sum(end.result().offset for end in ends.values())
+def events(case, numbers, features):
+    """The topic, key and value of each event. One number is one visit."""
+    encode = msgspec.msgpack.encode if case.format == "msgpack" else json.dumps
+    for number in numbers:
+        if case.raw:
+            yield from (("shop", each["anonymousId"], encode(each)) for each in journey(number))
+            continue
+        visitor = f"visitor-{number % (numbers.stop // case.visits_each):012d}"
+        history = features[0 if case.hot and number % 10 else number % len(features)]
+        common = {"experiment": f"e{number % case.experiments}", "visitor_id": visitor, "timestamp": now()}
+        yield "visits", visitor, encode({**common, "features": history, **(PAGE if case.page else {})})
+        if case.rewarded and number % 5 == 0:
+            yield "rewards", visitor, encode({**common, "reward_id": number})
 
 
 @contextmanager
-def held_back(deployment):
-    """Yields a function that writes an event. None can be read until the block ends, and then all can."""
-    producer = deployment.producer(
-        **{"transactional.id": deployment.cluster.prefix, "transaction.timeout.ms": 900_000}
-    )
+def backlog(deployment, records):
+    """Yields how many were written. None can be read until the block ends, and then all can."""
+    settings = {"transactional.id": deployment.cluster.prefix, "transaction.timeout.ms": 900_000}
+    producer, count = deployment.producer(**settings), 0
     producer.init_transactions()
     producer.begin_transaction()
-
-    def write(topic, key, value):
+    for topic, key, value in records:
         while len(producer) > 50_000:
             producer.poll(0.01)
         producer.produce(deployment.topic(topic), value, key)
-
-    yield write
+        count += 1
+    producer.flush()
+    yield count
     producer.commit_transaction()
 
 
-def measure(
-    deployment, model, visits, *, encode=json.dumps, rewarded=False, hot=False, small=False, experiments=1
-):
-    """CPU microseconds per input event for the worker and for the copy, and the worker's events a second."""
-    for number in range(experiments):
-        deployment.apply(
-            f"e{number}",
-            arms=["a", "b", "c"],
-            model=str(model),
-            reward={"window": "2s" if rewarded else "1h"},
-        )
-    worker = deployment.worker(session_timeout="10s").wait_until_ready()
-    process, features = psutil.Process(worker.process.pid), histories(20_000)
-    rewards = 0
-    for first, end in ((0, WARM_UP), (WARM_UP, WARM_UP + visits)):
-        earlier = first + rewards
-        with held_back(deployment) as write:
-            for number in range(first, end):
-                visitor, history = (
-                    f"visitor-{number:012d}",
-                    features[0 if hot and number % 10 else number % len(features)],
-                )
-                common = {
-                    "experiment": f"e{number % experiments}",
-                    "visitor_id": visitor,
-                    "timestamp": time.time_ns() // 10**6,
-                }
-                write("visits", visitor, encode({**common, "features": history, **({} if small else PAGE)}))
-                if rewarded and number % 5 == 0:
-                    write("rewards", visitor, encode({**common, "reward_id": number}))
-                    rewards += 1
-        started, before = time.monotonic(), sum(process.cpu_times()[:2])
-        # Offsets first, since a scrape costs the worker time. They count transaction markers too.
-        while written(deployment, "assignments") < end or total(worker, "assignments_total") < end:
-            time.sleep(0.1)
-        seconds = time.monotonic() - started
-        if rewarded:
-            eventually(lambda: time.sleep(0.4) or not total(worker, "open_windows"))
-        cpu = sum(process.cpu_times()[:2]) - before
-    worker.process.kill()
+def start(deployment, case, model):
+    model.save(path := deployment.folder / "model")
+    settings = {"policy": case.policy, "reward": {"window": "2s" if case.rewarded else "1h"}}
+    options = [f"--format={case.format}"]
+    if case.raw:
+        shop = deployment.topic("shop")
+        deployment.admin.create_topics([NewTopic(shop, case.partitions)])[shop].result()
+        settings |= {"visits": {"event": VISIT}, "reward": {"event": ORDER, "window": "1h"}}
+        options += ["--sources", str(sources_file(deployment.folder, shop))]
+    for number in range(case.experiments):
+        deployment.apply(f"e{number}", case.partitions, arms=["a", "b", "c"], model=str(path), **settings)
+    workers = [deployment.worker(*options, session_timeout="10s") for _ in range(case.workers)]
+    for worker in workers * 2:  # each that joins makes the others rebalance
+        worker.wait_until_ready()
+    return workers
 
-    records, events = end + rewards, end + rewards - earlier
-    sources = [deployment.topic("visits"), deployment.topic("rewards")]
-    copy = [
-        sys.executable,
-        "-m",
-        "benchmarks.bare_copy",
-        deployment.address,
-        deployment.topic("outcomes"),
-        str(records),
-    ]
-    bare = float(subprocess.run([*copy, *sources], capture_output=True, text=True, check=True).stdout)
-    return 1e6 * cpu / events, 1e6 * bare / records, events / seconds
+
+def wait_for(deployment, workers, assignments):
+    """Offsets first, since a scrape costs a worker time. They count transaction markers too."""
+    ends = dict.fromkeys(deployment.partitions("assignments"), OffsetSpec.latest())
+    while (
+        sum(end.result().offset for end in deployment.admin.list_offsets(ends).values()) < assignments
+        or sum(total(worker, "assignments_total") for worker in workers) < assignments
+    ):
+        workers[0].check_alive()
+        time.sleep(0.05)
+
+
+def measure(deployment, case, model, size):
+    """CPU microseconds per input event, events a second, and the number of events in the topics."""
+    workers, features, written = start(deployment, case, model), histories(20_000), 0
+    warm_up, size = (count // 10 if case.raw else count for count in (WARM_UP, size))
+    for numbers in (range(warm_up), range(warm_up, warm_up + size)):
+        with backlog(deployment, events(case, numbers, features)) as count:
+            started, before = time.monotonic(), cpu(*workers)
+        wait_for(deployment, workers, numbers.stop)
+        seconds, written = time.monotonic() - started, written + count
+        if case.rewarded:
+            eventually(lambda: time.sleep(0.4) or not total(workers[0], "open_windows"))
+    used = cpu(*workers) - before
+    for worker in workers:
+        worker.process.kill()
+    return 1e6 * used / count, count / seconds, written
+
+
+def peer(deployment, name, count, *arguments):
+    target = deployment.topic("outcomes")
+    return peers.run(name, deployment.address, target, count, *arguments, folder=deployment.folder)
+
+
+def compare(deployment, model, ours, rate):
+    centroids = deployment.folder / "centroids.json"
+    centroids.write_text(json.dumps({each.name: each.centroids for each in model.inputs}))
+    for name, (title, count) in PEERS.items():
+        theirs, their_rate = peer(deployment, name, count, deployment.topic("visits"), centroids)
+        print(
+            f"  {title}: {theirs:.1f} µs and {their_rate:,.0f} a second. "
+            f"A worker has {rate / their_rate:.1f}× the rate, on 1/{theirs / ours:.0f} of the CPU."
+        )
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--visits", type=int, default=600_000)
-    parser.add_argument("--only", help="run the cases whose name contains this")
-    options = parser.parse_args(arguments)
-    with TemporaryDirectory() as name, LocalBroker(folder := Path(name)) as broker:
-        save_model(folder / "model")
-        print(f"{'CPU µs per event':<42}{'worker':>8}{'copy':>8}{'ratio':>8}{'events/s':>11}")
-        for case, settings in CASES.items():
-            if (options.only or "") in case:
-                with Deployment(broker.address, folder) as deployment:
-                    ours, bare, rate = measure(deployment, folder / "model", options.visits, **settings)
-                print(f"{case:<42}{ours:8.2f}{bare:8.2f}{ours / bare:7.2f}×{rate:11,.0f}", flush=True)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES, metavar="CASE")
+    parser.add_argument("--no-peers", action="store_true", help="leave out Quix Streams and stock Faust")
+    options, model = parser.parse_args(arguments), fitted()
+    print(f"{'CPU µs per event':<30}{'worker':>8}{'copy':>8}{'ratio':>8}{'events/s':>11}")
+    with kafka() as deploy:
+        for name in options.only:
+            with deploy() as deployment:
+                case = CASES[name]
+                ours, rate, written = measure(deployment, case, model, options.events)
+                sources = map(deployment.topic, ["shop"] if case.raw else ["visits", "rewards"])
+                bare, _ = peer(deployment, "bare_copy", written, *sources)
+                print(f"{name:<30}{ours:8.2f}{bare:8.2f}{ours / bare:7.2f}×{rate:11,.0f}", flush=True)
+                if case == Case() and not options.no_peers:
+                    compare(deployment, model, ours, rate)
 
 
 if __name__ == "__main__":
