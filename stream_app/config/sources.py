@@ -24,14 +24,15 @@ _KEY = re.compile(r'[^"\\\x00-\x1f]+')  # as msgspec takes a field's name
 
 PRESETS: Mapping[str, Mapping[Role, Paths]] = MappingProxyType(
     {
-        # A call has `anonymousId`, `userId` or both. Only `track` calls have `event`.
+        # A call has `anonymousId`, `userId` or both. Only `track` calls have `event`. Segment's own
+        # library takes an order's `total` where it has no `revenue`, and its id in either spelling.
         "segment": {
             "visitor_id": ("anonymousId", "userId"),
             "event": ("event", "type"),
             "timestamp": "timestamp",
             "event_id": "messageId",
-            "value": "properties.revenue",
-            "reward_id": "properties.order_id",
+            "value": ("properties.revenue", "properties.total"),
+            "reward_id": ("properties.order_id", "properties.orderId"),
         },
         # Enriched events, as the analytics SDKs write them. Every structured event has the name "event".
         "snowplow": {

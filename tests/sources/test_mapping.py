@@ -55,6 +55,13 @@ def test_segment():
     assert found.rows["reward_id"][0] == found.rows["reward_id"][1] != found.rows["reward_id"][2]
 
 
+def test_a_segment_order_with_only_a_total_counts_once_at_that_amount():
+    order = {"event": "Order Completed", "userId": "u", "properties": {"total": 27.5, "orderId": "7"}}
+    found = mapped({**order, "messageId": "1"}, {**order, "messageId": "2"}, preset="segment")
+    assert found.rows["value"].tolist() == [27.5, 27.5]
+    assert found.rows["reward_id"][0] == found.rows["reward_id"][1]
+
+
 def test_snowplow():
     common = {
         "domain_userid": "d",
