@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream_app.arrays import Floats, Ints
+from stream_app.arrays import Bools, Floats, Ints
 from stream_app.model import dtw
 from stream_app.model.features import Series
 from stream_app.model.kmeans import Clustering, kmeans, refine
+from stream_app.model.settings import MINIMUM_SHARE
 
 CANDIDATES = range(2, 11)  # the numbers of clusters tried when none is given
-_RESTARTS = 3
+_RESTARTS = 3  # for the number that wins
+_STRAY = 2.0  # times as far out as all but the rarest series
 _LARGEST_VALUE = 1e100  # beyond it, sums of squared differences could overflow
 
 
@@ -33,19 +35,36 @@ def find_centroids(
     large = series.take(filled[: max(search_size, refine_size)])
     np.clip(large.values, -_LARGEST_VALUE, _LARGEST_VALUE, out=large.values)
     small = large.span(0, search_size)
+    squared = dtw.squared_distances(small, small)
+    typical = _typical(large, middle=small.take([np.sqrt(squared).sum(axis=1).argmin()]))
+    kept = typical[: len(small)]
+    large, small, squared = large.take(typical), small.take(kept), squared[np.ix_(kept, kept)]
 
-    distances = np.sqrt(dtw.squared_distances(small, small))
     found: dict[int, Clustering] = {}
     candidates = [k] if k else CANDIDATES
     for done, count in enumerate(candidates, start=1):
         progress(done / (len(candidates) + 2))
-        clustering = kmeans(small, count, rng, restarts=_RESTARTS * (2 if k else 1))
+        clustering = kmeans(small, count, rng, restarts=1, squared=squared)
         found.setdefault(len(clustering.centroids), clustering)
         if clustering.inertia == 0:
             break
+    distances = np.sqrt(squared)
     scores = {count: silhouette(distances, clustering.labels) for count, clustering in found.items()}
-    centroids = refine(large, found[max(scores, key=scores.__getitem__)].centroids).centroids
+    count = max(scores, key=scores.__getitem__)
+    again = kmeans(small, count, rng, restarts=_RESTARTS, squared=squared)
+    centroids = refine(large, min(found[count], again, key=lambda run: run.inertia).centroids).centroids
     return centroids.take(np.argsort(centroids.means(), kind="stable")), scores
+
+
+def _typical(series: Series, middle: Series) -> Bools:
+    """All but the strays, which are too few to make a group and lie far beyond the rest.
+
+    A few crawlers would otherwise take the centroids, and leave every other visitor in one cluster.
+    """
+    distances = np.sqrt(dtw.squared_distances(middle, series)[0])
+    reach = np.quantile(distances, 1 - MINIMUM_SHARE, method="higher")
+    typical: Bools = distances <= (_STRAY * reach or np.inf)
+    return typical
 
 
 def silhouette(distances: Floats, labels: Ints) -> float:

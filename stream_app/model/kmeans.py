@@ -5,15 +5,17 @@ random partition. A centroid keeps the length of its seed. No series here may be
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_app.arrays import Ints
+from stream_app.arrays import Floats, Ints
 from stream_app.model import dtw
 from stream_app.model.features import Series
 
 _MOST_STEPS = 50
+_SEEDINGS = 8  # drawn for each run, where they cost no warping
 _SETTLED = 3e-3  # a step that lowers the inertia by less than this share is the last
 
 
@@ -23,10 +25,24 @@ class Clustering(NamedTuple):
     inertia: float  # the sum of squared distances to the nearest centroid
 
 
-def kmeans(series: Series, k: int, rng: np.random.Generator, *, restarts: int) -> Clustering:
-    """The best of `restarts` runs. It has fewer than `k` clusters if the series have fewer shapes."""
-    runs = (refine(series, _seeds(series, k, rng)) for _ in range(restarts))
-    return min(runs, key=lambda run: run.inertia)
+def kmeans(
+    series: Series, k: int, rng: np.random.Generator, *, restarts: int, squared: Floats | None = None
+) -> Clustering:
+    """The best of `restarts` runs. It has fewer than `k` clusters if the series have fewer shapes.
+
+    Given the `squared` distances between all the series, each run starts from the best of several seedings.
+    """
+
+    def distances(rows: Ints) -> Floats:
+        return dtw.squared_distances(series.take(rows), series) if squared is None else squared[rows]
+
+    def run() -> Clustering:
+        seedings = (
+            _seeds(distances, len(series), k, rng) for _ in range(1 if squared is None else _SEEDINGS)
+        )
+        return refine(series, series.take(min(seedings)[1]))
+
+    return min((run() for _ in range(restarts)), key=lambda found: found.inertia)
 
 
 def refine(series: Series, centroids: Series) -> Clustering:
@@ -44,15 +60,17 @@ def refine(series: Series, centroids: Series) -> Clustering:
     return Clustering(centroids.take(used), (np.cumsum(used) - 1)[labels], float(costs.sum()))
 
 
-def _seeds(series: Series, k: int, rng: np.random.Generator) -> Series:
-    """Greedy k-means++: draw a few series far from the seeds so far, and keep the one that helps most."""
+def _seeds(
+    distances: Callable[[Ints], Floats], count: int, k: int, rng: np.random.Generator
+) -> tuple[float, list[int]]:
+    """The inertia and rows of greedy k-means++: draw a few far from the seeds so far, and keep the best."""
     draws = 2 + int(math.log(k))
     seeds: list[int] = []
-    costs = np.full(len(series), np.inf)
+    costs = np.full(count, np.inf)
     while len(seeds) < k and costs.any():
-        candidates = rng.choice(len(series), draws, p=costs / costs.sum() if seeds else None)
-        outcomes = np.minimum(dtw.squared_distances(series.take(candidates), series), costs)
+        candidates = rng.choice(count, draws, p=costs / costs.sum() if seeds else None)
+        outcomes = np.minimum(distances(candidates), costs)
         best = outcomes.sum(axis=1).argmin()
         seeds.append(candidates[best])
         costs = outcomes[best]
-    return series.take(seeds)
+    return float(costs.sum()), seeds

@@ -51,3 +51,18 @@ def test_too_few_shapes(lists, clusters, k):
     centroids, _ = find_centroids(Series.from_lists(lists), k, np.random.default_rng(0), lambda done: None)
     assert len(centroids) == clusters
     assert np.isfinite(centroids.values).all()
+
+
+@pytest.mark.parametrize("k", [None, 4])
+def test_a_few_crawlers_do_not_take_the_centroids(k):
+    series, kinds = stretched(1000)
+    rng = np.random.default_rng(1)
+    crawled = Series.from_lists([*map(series.__getitem__, range(1000)), *rng.exponential(1000, (10, 8))])
+    centroids, _ = find_centroids(crawled, k, rng, lambda done: None)
+    assert adjusted_rand_score(kinds, dtw.nearest(series, centroids)[0]) == 1
+
+
+def test_a_distant_shape_that_could_make_a_group_keeps_its_cluster():
+    lists = np.random.default_rng(0).normal(size=(1000, 5)) + 1000 * (np.arange(1000) < 30)[:, None]
+    centroids, _ = find_centroids(Series.from_lists(lists), None, np.random.default_rng(1), lambda done: None)
+    assert centroids.means().round(-1).tolist() == [0, 1000]
