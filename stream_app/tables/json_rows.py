@@ -13,6 +13,8 @@ import numpy as np
 from stream_app.arrays import Ints
 from stream_app.errors import UserError
 
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
 
 def is_array(start: bytes) -> bool:
     return bool(re.match(rb"\s*\[\s*\{", start))
@@ -34,12 +36,12 @@ def split(blocks: Iterable[bytes], name: str) -> Iterator[tuple[list[bytes], Int
 
 def record(line: bytes, name: str, row: int) -> dict[str, Any]:
     """One row's object, in JSON or in Python's dialect of it, in which a gap is written NaN."""
-    with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(line, type=dict)
-    with suppress(ValueError, RecursionError):
-        # Written again, since `json` lets in half a surrogate pair.
-        rewritten = msgspec.json.encode(json.loads(line, parse_constant=lambda _: None))
-        return msgspec.json.decode(rewritten, type=dict)
+    try:
+        return _decode(line)
+    except (msgspec.DecodeError, RecursionError):
+        with suppress(ValueError, RecursionError):
+            # Written again, since `json` lets in half a surrogate pair.
+            return _decode(msgspec.json.encode(json.loads(line, parse_constant=lambda _: None)))
     raise UserError(
         f"{name}, row {row}: {line[:60].decode(errors='ignore')!r} is not a whole JSON object. "
         "Write one object a line, with no commas or brackets between them."
