@@ -135,6 +135,11 @@ def category(value: str | int | float | bool | None) -> str | None:
     return None if value is None else str(value)
 
 
+def folded(name: str | None) -> str:
+    """What a category is matched by: "Phone " is "phone"."""
+    return (name or "").strip().casefold()
+
+
 def _offsets(lengths: np.ndarray) -> Ints:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])

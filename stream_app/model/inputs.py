@@ -7,7 +7,6 @@ one of that many levels.
 import math
 from collections import Counter
 from functools import cached_property
-from itertools import repeat
 from typing import ClassVar, Self
 
 import msgspec
@@ -16,7 +15,7 @@ import numpy as np
 from stream_app import limits
 from stream_app.arrays import Floats, Ints
 from stream_app.model import dtw
-from stream_app.model.features import Categories, Kind, Series
+from stream_app.model.features import Categories, Kind, Series, folded
 
 LEVELS = 256  # a category's commonest values are learnt, and the rest count as never seen
 CONTEXT_LEVELS = 32  # of which this many get a column: a linear model's cost grows with the square
@@ -76,14 +75,18 @@ class Mean(_Quantity, frozen=True):
 
 
 class Category(_OneHot, frozen=True):
-    values: tuple[str, ...]  # commonest first
+    values: tuple[str, ...]  # commonest first, each in its commonest spelling
 
     kind: ClassVar[Kind] = "category"
 
     @classmethod
     def fitted(cls, name: str, column: Categories) -> Self:
-        counts = {value: count for value, count in Counter(column).items() if value is not None}
-        return cls(name, tuple(sorted(counts, key=lambda value: (-counts[value], value))[:LEVELS]))
+        counts: Counter[str] = Counter()
+        spellings: dict[str, str] = {}
+        for value, count in _commonest_first(Counter(filter(None, column))):
+            if key := folded(value):
+                counts[spellings.setdefault(key, value)] += count
+        return cls(name, tuple(value for value, _ in _commonest_first(counts)[:LEVELS]))
 
     @property
     def levels(self) -> int:
@@ -94,11 +97,12 @@ class Category(_OneHot, frozen=True):
         return min(self.levels, CONTEXT_LEVELS)
 
     @cached_property
-    def _numbers(self) -> dict[str | None, float]:
-        return {value: float(number) for number, value in enumerate(self.values)}
+    def _numbers(self) -> dict[str, float]:
+        return {folded(value): float(number) for number, value in enumerate(self.values)}
 
     def read(self, column: Categories) -> Floats:
-        return np.fromiter(map(self._numbers.get, column, repeat(math.nan)), np.float64, len(column))
+        numbers = {value: self._numbers.get(folded(value), math.nan) for value in set(column)}
+        return np.fromiter(map(numbers.__getitem__, column), np.float64, len(column))
 
 
 class Clusters(_OneHot, frozen=True):
@@ -132,3 +136,7 @@ class Clusters(_OneHot, frozen=True):
 
 
 Input = Number | Mean | Category | Clusters
+
+
+def _commonest_first(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))

@@ -30,7 +30,9 @@ def rule(path: Sequence[Turn], inputs: Sequence[Input]) -> str:
     asked: dict[int, list[Turn]] = {}
     for turn in path:
         asked.setdefault(turn.split.input, []).append(turn)
-    conditions = (f"{subject(inputs[number])} {condition(inputs[number], asked[number])}" for number in asked)
+    conditions = [f"{subject(inputs[number])} {condition(inputs[number], asked[number])}" for number in asked]
+    if len(conditions) > 1:  # "a or b and c" reads two ways
+        conditions = [f"({each})" if " or " in each else each for each in conditions]
     return " and ".join(conditions) or "everyone"
 
 

@@ -10,7 +10,7 @@ from stream_app.config import history
 from stream_app.config.history import HistorySettings
 from stream_app.errors import UserError, suggestion
 from stream_app.model import Model
-from stream_app.model.features import Column, Series, category
+from stream_app.model.features import Column, Series, category, folded
 from stream_app.model.screening import unfit_because
 from stream_app.model.settings import Encoder, Settings
 from stream_app.model.training import Progress, train
@@ -132,8 +132,9 @@ def _rewards(table: Table, reward: str) -> tuple[str, Floats]:
 
 
 def _equal(table: Table, name: str, value: Value) -> Bools:
-    column, wanted = table.categories(name), category(value)
-    equal = np.array([cell == wanted for cell in column])
+    column, wanted = table.categories(name), folded(category(value))
+    spellings = {cell for cell in set(column) if folded(cell) == wanted}
+    equal = np.fromiter(map(spellings.__contains__, column), bool, len(column))
     if not equal.any():
         hint = suggestion(str(value), dict.fromkeys(filter(None, column[:100_000])))
         raise UserError(f"{table.name} has no row where {name} is {value!r}. {hint}")

@@ -34,7 +34,7 @@ def test_the_groups_are_the_planted_ones(model):
     assert np.take(model.means, encoding.groups) == pytest.approx([0.85, 0.55, 0.35, 0.05], abs=0.06)
     assert encoding.fallbacks == 0
     rule = model.rules()[model.groups[encoding.groups[1]]]
-    assert rule == f"activity is in cluster {encoding.labels[1, 0]} and device is desk or tablet"
+    assert rule == f"activity is in cluster {encoding.labels[1, 0]} and (device is desk or tablet)"
 
 
 def test_results_are_the_same_offline_live_and_in_any_batch(model, shop):

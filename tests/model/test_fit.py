@@ -109,3 +109,15 @@ def test_mistakes_name_their_fix(shop, options, message):
 def test_a_missing_reward_is_not_taken_for_zero(shop):
     with pytest.raises(UserError, match="bought"):
         fit(shop.assign(bought=shop.bought.where(shop.index != 5)), reward="bought")
+
+
+def test_categories_match_in_any_letter_case(shop):
+    untidy = shop.device.mask(shop.index % 3 == 0, shop.device.str.upper() + " ")
+    tidy, model = (
+        fit(shop.assign(device=d), reward="bought", features="device") for d in (shop.device, untidy)
+    )
+    assert (model.rules(), model.sizes) == (tidy.rules(), tidy.sizes)
+    seen, shouted = (model.encode({"device": each}, 2) for each in (["phone", "desk"], ["Phone", " DESK"]))
+    assert (shouted.groups.tolist(), shouted.fallbacks) == (seen.groups.tolist(), 0)
+    phones = fit(shop.assign(device=untidy), reward="bought", features="age", where="device=Phone")
+    assert phones.rows == (shop.device == "phone").sum()

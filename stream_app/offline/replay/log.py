@@ -8,7 +8,7 @@ import numpy as np
 from stream_app.arrays import Floats, Ints
 from stream_app.engine.grouping import Grouping, Profiles
 from stream_app.errors import UserError, suggestion
-from stream_app.model.features import category
+from stream_app.model.features import category, folded
 from stream_app.tables.table import Table
 
 NO_ARM = -1  # the row's arm is not one of the experiment's
@@ -72,8 +72,8 @@ class Log:
 
     def _arms(self, column: str, arms: tuple[str, ...]) -> Ints:
         values = [(value or "").strip() for value in self.table.categories(column)]
-        numbers = {str(category(arm)).strip().casefold(): number for number, arm in enumerate(arms)}
-        found = np.array([numbers.get(value.casefold(), NO_ARM) for value in values], np.int64)
+        numbers = {folded(category(arm)): number for number, arm in enumerate(arms)}
+        found = np.array([numbers.get(folded(value), NO_ARM) for value in values], np.int64)
         for number, arm in enumerate(arms):
             if number not in found:
                 hint = suggestion(arm, sorted(set(values) - {""}))
