@@ -9,14 +9,14 @@ import math
 import numpy as np
 
 from stream_app.arrays import Floats, Rows
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, kernel, subroutine
 from stream_app.tallies import DELAY_BUCKETS
 
 INTAKES = 16  # open windows are remembered as at most this many batches, coarser with age
 PRIOR_REWARDS = 10  # an arm's delays lean this much on those of all arms
 
 
-@kernel
+@subroutine
 def position(delay: float, lifetime: int) -> float:
     """A delay on the scale of the buckets: bucket j ends at j, each √2 times later than the one before.
 
@@ -27,7 +27,7 @@ def position(delay: float, lifetime: int) -> float:
     return max(DELAY_BUCKETS - 1 + 2 * math.log2(min(delay / lifetime, 1.0)), 0.0)
 
 
-@kernel
+@in_place
 def remember(intakes: Floats, times: Floats, live: Rows, now: int) -> None:
     """Add a tally's new visitors as the newest intake. The two that are nearest in age merge to make room."""
     merged, nearest = 0, math.inf
@@ -63,7 +63,7 @@ def exposure(live: Rows, intakes: Floats, times: Floats, delays: Floats, now: in
     for group, arm in np.ndindex(groups, arms):
         exposed[group, arm] = live[group, arm]["visitors"]
         reached[arm, 0] += exposed[group, arm]
-    if not delays[:, 1:].sum():
+    if sum(delays.ravel()) == sum(delays[:, 0]):
         return exposed
     # ahead[intake, bucket]: the part of the bucket that the intake has yet to live through
     ahead = np.empty((INTAKES, DELAY_BUCKETS))
@@ -75,7 +75,7 @@ def exposure(live: Rows, intakes: Floats, times: Floats, delays: Floats, now: in
         for bucket in range(1, DELAY_BUCKETS):
             reached[arm, bucket] = reached[arm, 0]
         for slot in range(INTAKES):
-            young = intakes[slot, :, arm].sum()
+            young = sum(intakes[slot, :, arm])
             for bucket in range(1, DELAY_BUCKETS):
                 reached[arm, bucket] -= young * ahead[slot, bucket]
     chances = _distribution(delays, reached)
@@ -95,14 +95,14 @@ def _distribution(delays: Floats, reached: Floats) -> Floats:
     Dividing by all visitors would miss the long delays, which the recent ones have had no time for.
     """
     chances = np.empty(delays.shape)
-    per_reward = reached[:, 0].sum() / delays.sum()
+    per_reward = sum(reached[:, 0]) / sum(delays.ravel())
     prior = PRIOR_REWARDS * per_reward
     for bucket in range(DELAY_BUCKETS):
-        overall = delays[:, bucket].sum() / (reached[:, bucket].sum() + per_reward)
+        overall = sum(delays[:, bucket]) / (sum(reached[:, bucket]) + per_reward)
         for arm in range(len(delays)):
             chances[arm, bucket] = (delays[arm, bucket] + prior * overall) / (reached[arm, bucket] + prior)
     for row in chances:
-        total = row.sum()
+        total = sum(row)
         for bucket in range(DELAY_BUCKETS):
             row[bucket] /= total
     return chances

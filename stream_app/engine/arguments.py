@@ -6,7 +6,7 @@ The engine takes all of a call or none of it, so a caller can mend its input and
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -18,6 +18,7 @@ from stream_app.errors import UserError, require
 from stream_app.events import Reward, Timestamp
 
 Values = Iterable[Any]  # a list or a range, or a column of numpy, pandas, polars or Arrow
+_WHOLE_NUMBERS = list[Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]]
 
 # Packing a row's bytes is several times quicker than having numpy build it.
 _VISIT, _REWARD = struct.Struct("<16s3q"), struct.Struct("<16s5qd")
@@ -43,10 +44,14 @@ def one_reward(
     fields = {"value": value, "event": event, "timestamp": timestamp, "reward_id": reward_id}
     reward, text, time = _one({"visitor_id": visitor_id, **fields}, now)
     identity = reward_identity(text, reward.reward_id, None, reward.event)
+    return _REWARD.pack(
+        visitor_key(text), 0, time, now, name_hash(reward.event), identity, _amount(reward.value)
+    )
+
+
+def _amount(value: Any) -> float:
     try:
-        return _REWARD.pack(
-            visitor_key(text), 0, time, now, name_hash(reward.event), identity, amount(reward.value)
-        )
+        return amount(value)
     except Refused as why:
         raise UserError(str(why)) from None
 
@@ -58,7 +63,7 @@ def _one(fields: dict[str, Any], now: int) -> tuple[Reward, str, int]:
     except Refused as why:
         raise UserError(str(why)) from None
     given = event.visitor_id
-    text = str(given) if isinstance(given, int) else visitors([given], refused)[0]
+    text = str(given) if isinstance(given, int) and abs(given) < 2**63 else visitors([given], refused)[0]
     time = now if event.timestamp is None else int(moments([event.timestamp], now, refused)[0])
     if refused:
         raise UserError(str(refused[0]))
@@ -79,7 +84,7 @@ def _typed(fields: dict[str, Any]) -> Reward:
 
 def plain(value: Any) -> Any:
     """Python's own lists and numbers for those of numpy, pandas, polars and Arrow. Anything else stays."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "M":
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind == "M":
         value = value.astype("datetime64[us]")  # finer ones would come out as bare numbers
     for method in ("tolist", "to_pylist", "to_list", "as_py", "to_pydatetime"):
         if hasattr(value, method):
@@ -94,8 +99,9 @@ class Batch:
         self.refused: Refusals = {}
         given = _listed(visitor_ids, "visitor_ids")
         self.size = len(given)
-        if getattr(getattr(visitor_ids, "dtype", None), "kind", None) in ("i", "u") and _whole(visitor_ids):
-            self.visitor_ids = list(map(str, given))  # no whole number is a placeholder, or too long
+        if given and type(given[0]) is int and _are_whole(given):
+            # No such number is a placeholder or too long, and JSON spells them twice as fast as `str`.
+            self.visitor_ids = msgspec.json.encode(given).decode()[1:-1].split(",")
         else:
             self.visitor_ids = visitors(self._field("visitor_id", given, instead="?"), self.refused)
 
@@ -124,8 +130,10 @@ class Batch:
         now: int,
     ) -> Rows:
         rows = self.rows(REWARD, timestamps, now)
-        event = _one({"visitor_id": 0, "event": event}, now)[0].event
-        rows["event"], rows["value"] = name_hash(event), self._amounts(values)
+        is_column = isinstance(values, Iterable) and not isinstance(values, str)
+        shared = _one({"visitor_id": 0, "event": event, "value": None if is_column else values}, now)[0]
+        rows["event"] = name_hash(event := shared.event)
+        rows["value"] = self._amounts(values) if is_column else _amount(shared.value)
         if reward_ids is not None:
             given = self._field("reward_id", self.listed(reward_ids, "reward_ids"))
             pairs = zip(self.visitor_ids, given, strict=True)
@@ -133,8 +141,6 @@ class Batch:
         return rows
 
     def _amounts(self, values: Any) -> Floats | list[float]:
-        if isinstance(values, str) or not isinstance(values, Iterable):
-            values = np.full(self.size, values)
         numbers = as_numbers(values)
         if numbers is not None and (np.abs(self.sized(numbers, "values")) <= LARGEST_VALUE).all():
             return numbers
@@ -173,17 +179,22 @@ def as_numbers(values: Any, dimensions: int = 1) -> Floats | None:
     return None
 
 
-def _whole(values: Any) -> bool:
-    array = np.asarray(values)
-    return array.dtype.kind in "iu" and array.ndim == 1 and not np.ma.isMaskedArray(values)
+def _are_whole(values: list[Any]) -> bool:
+    try:
+        msgspec.convert(values, _WHOLE_NUMBERS)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 def _listed(values: Any, name: str) -> list[Any]:
     listed = plain(values)
+    if type(listed) is list:
+        return listed
     require(
         isinstance(listed, Iterable)
         and not isinstance(listed, str | bytes | Mapping)
         and not hasattr(values, "columns"),
         f"{name} must be a list or a column, not a {type(values).__name__}",
     )
-    return listed if isinstance(listed, list) else list(listed)
+    return list(listed)

@@ -4,14 +4,14 @@ import numpy as np
 
 from stream_app.arrays import Floats, Rows
 from stream_app.engine.enrolling import NEW
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, subroutine
 from stream_app.tallies import BY_REWARD, PLAIN
 
 # A context is mostly zeros, so it is kept as one of these for each feature. A missing one has the value 0.
 TERM = np.dtype([("column", "u1"), ("value", "<f8")])
 
 
-@kernel
+@in_place
 def keep(context: Floats, choices: Rows, kept: Rows, moments: Floats) -> None:
     """Write the new visitors' contexts to the rows of `kept`, and add them to their arms' Σxxᵀ and Σx."""
     position = 0
@@ -33,7 +33,7 @@ def keep(context: Floats, choices: Rows, kept: Rows, moments: Floats) -> None:
         position += 1
 
 
-@kernel
+@subroutine
 def credit(terms: Rows, reward: float, moments: Floats) -> None:
     """Add to one arm's Σrx."""
     for term in terms:

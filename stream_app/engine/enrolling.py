@@ -6,7 +6,7 @@ from stream_app.arrays import Floats, Ints, Rows
 from stream_app.engine.index import Chains, link, newest, older
 from stream_app.engine.rows import KEY
 from stream_app.events import REASONS
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, kernel, subroutine
 
 # Kept for as long as the experiment.
 VISITOR = np.dtype([*KEY, ("probability", "<f8"), ("plan", "<u4"), ("group", "u1"), ("arm", "u1")])
@@ -29,7 +29,7 @@ NEW, RETURNING, NOT_ENROLLED = map(REASONS.index, ("new", "returning", "not_enro
 NO_GROUP = -1
 
 
-@kernel
+@subroutine
 def find(rows: Rows, chains: Chains, key: int, check: int) -> int:
     """The newest row of the visitor with this hash. Negative if they have none."""
     row = newest(chains, key)
@@ -38,7 +38,7 @@ def find(rows: Rows, chains: Chains, key: int, check: int) -> int:
     return row
 
 
-@kernel
+@subroutine
 def uniform(key: int, salt: int) -> float:
     """A number in [0, 1) that is fixed for a visitor and independent between salts (SplitMix64's mixer)."""
     z = np.uint64(key ^ salt)
@@ -65,7 +65,7 @@ def draw(visits: Rows, groups: Ints, probabilities: Floats, enrol: Floats, plan:
     return choices
 
 
-@kernel
+@in_place
 def enrol(
     visits: Rows,
     choices: Rows,

@@ -16,7 +16,8 @@ from stream_app.engine.arguments import Batch, as_numbers, plain
 from stream_app.engine.decoding import Refusals
 from stream_app.engine.reading import FeatureReader
 from stream_app.errors import UserError, suggestion
-from stream_app.model.features import Categories, Column, Feature, Kind, Series, category
+from stream_app.model.features import Column, Feature, Kind, Series, category
+from stream_app.model.model import Coded, Columns
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
@@ -26,7 +27,7 @@ class FrameReader:
         self._features = features
         self._readers = {feature.name: FeatureReader([feature]) for feature in features}
 
-    def one(self, features: Mapping[str, Any] | None) -> dict[str, Column]:
+    def one(self, features: Mapping[str, Any] | None) -> Columns:
         given = {} if features is None else features
         if not hasattr(given, "keys"):
             raise UserError(f"features must be a mapping of names to values, not a {type(given).__name__}")
@@ -43,8 +44,8 @@ class FrameReader:
                 raise UserError(str(refused[0]))
         return columns
 
-    def many(self, frame: Any, batch: Batch) -> dict[str, Column]:
-        columns = {}
+    def many(self, frame: Any, batch: Batch) -> Columns:
+        columns: dict[str, Column | Coded] = {}
         for feature in self._features:
             name, values = feature.name, _column(frame, feature.name)
             if (column := _plainly(feature.kind, values)) is None:
@@ -72,7 +73,7 @@ def _column(frame: Any, name: str) -> Any:
     return frame[name]
 
 
-def _plainly(kind: Kind, values: Any) -> Column | None:
+def _plainly(kind: Kind, values: Any) -> Column | Coded | None:
     if kind == "series":
         return _series(values)
     return as_numbers(values) if kind == "number" else _categories(values)
@@ -100,8 +101,7 @@ def _series(values: Any) -> Series | None:
     return Series.from_arrays(array.flatten().to_numpy(zero_copy_only=False), np.append(0, lengths.cumsum()))
 
 
-def _categories(values: Any) -> Categories | None:
-    """Each distinct value is spelt once."""
+def _categories(values: Any) -> Coded | None:
     if (array := _arrow(values)) is None or pa.types.is_nested(array.type):
         return None
     coded = array.dictionary_encode()
@@ -109,8 +109,7 @@ def _categories(values: Any) -> Categories | None:
     if not all(isinstance(value, str | int | float | None) for value in distinct):
         return None
     codes = coded.indices.cast(pa.int64()).fill_null(-1) if coded.null_count else coded.indices
-    spelt: Categories = np.array([*map(category, distinct), None], object).take(codes.to_numpy()).tolist()
-    return spelt
+    return Coded([*map(category, distinct), None], codes.to_numpy())
 
 
 def _encodable(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """Puts visitors in groups: by a model, by one feature's value, by the season, or all in one."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,7 +12,9 @@ from stream_app.definition import EVERYONE
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.errors import require
 from stream_app.model import Model
-from stream_app.model.features import Categories, Column, Feature, category
+from stream_app.model.features import Categories, Feature, category
+from stream_app.model.model import Coded, Columns
+from stream_app.policies import policy_class
 
 OTHER = "other"  # a group of this name takes every value that no group names
 
@@ -36,9 +37,9 @@ class Grouping:
         self.features: tuple[Feature, ...] = ()
         self.groups = experiment.named_groups or (EVERYONE,)
         self._seasons = experiment.seasons
-        # LinUCB's context: how many columns it has, and how many of them can be non-zero at once.
+        # How many columns a contextual policy's context has, and how many can be non-zero at once.
         self.context_width = self.context_terms = 0
-        if model and experiment.policy == "linucb":
+        if model and policy_class(experiment).contextual:
             # One-hot columns add up to a constant; without any, the regression needs one of its own.
             constant = not any(source.levels for source in model.inputs)
             self.context_width, self.context_terms = (
@@ -48,8 +49,8 @@ class Grouping:
             widest = math.isqrt(limits.LINEAR_TERMS // len(experiment.arms))
             require(
                 self.context_width <= widest,
-                f"the model gives linucb {self.context_width} columns, and the limit with "
-                f"{len(experiment.arms)} arms is {widest}; fit with fewer --features or --clusters",
+                f"the model gives {experiment.policy} {self.context_width} columns, and the limit "
+                f"with {len(experiment.arms)} arms is {widest}; fit with fewer --features or --clusters",
             )
         if model:
             self.features, self.groups = model.features, model.groups
@@ -57,7 +58,7 @@ class Grouping:
             self.features = (Feature(experiment.group_by, "category"),)
         self._numbers = {_spelling(category(group)): number for number, group in enumerate(self.groups)}
 
-    def profiles(self, columns: Mapping[str, Column], timestamps: Ints) -> Profiles:
+    def profiles(self, columns: Columns, timestamps: Ints) -> Profiles:
         rows = len(timestamps)
         if self.model:
             encoding = self.model.encode(columns, rows)
@@ -69,11 +70,19 @@ class Grouping:
             return Profiles(self._seasons.at(timestamps))
         if not self.features:
             return Profiles(np.zeros(rows, np.int64))
-        values = cast(Categories, columns[self.features[0].name])
-        groups = np.array([self._numbers.get(_spelling(value), NO_GROUP) for value in values], np.int64)
-        unknown = groups == NO_GROUP
-        groups[unknown] = self._numbers.get(OTHER, NO_GROUP)
-        return Profiles(groups, int(np.count_nonzero(unknown)))
+        column = cast("Categories | Coded", columns[self.features[0].name])
+        groups = (
+            self._named(column.distinct).take(column.codes)
+            if isinstance(column, Coded)
+            else self._named(column)
+        )
+        if unknown := int(np.count_nonzero(groups == NO_GROUP)):
+            groups[groups == NO_GROUP] = self._numbers.get(OTHER, NO_GROUP)
+        return Profiles(groups, unknown)
+
+    def _named(self, values: Categories) -> Ints:
+        numbers = {value: self._numbers.get(_spelling(value), NO_GROUP) for value in set(values)}
+        return np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
 
 
 def _spelling(value: str | None) -> str:

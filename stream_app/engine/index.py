@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.engine.log import Log
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, subroutine
 
 
 class Chains(NamedTuple):
@@ -38,25 +38,25 @@ class Index:
         return self._chains
 
 
-@kernel
+@subroutine
 def link(chains: Chains, key: int, position: int) -> None:
     bucket = key & (len(chains.heads) - 1)
     chains.links[position + chains.expired] = chains.heads[bucket]
     chains.heads[bucket] = position + chains.expired
 
 
-@kernel
+@subroutine
 def newest(chains: Chains, key: int) -> int:
     """The position of the newest row that may have this key. Negative if there is none."""
     return int(chains.heads[key & (len(chains.heads) - 1)]) - chains.expired
 
 
-@kernel
+@subroutine
 def older(chains: Chains, position: int) -> int:
     return int(chains.links[position + chains.expired]) - chains.expired
 
 
-@kernel
+@in_place
 def _link_all(chains: Chains, keys: NDArray[np.int64]) -> None:
     for position, key in enumerate(keys):
         if key:  # 0 stands for no key

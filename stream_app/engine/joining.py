@@ -11,7 +11,7 @@ from stream_app.engine import contexts
 from stream_app.engine.enrolling import NEW, find
 from stream_app.engine.index import Chains, newest, older
 from stream_app.engine.rows import KEY
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, kernel, subroutine
 from stream_app.tallies import CAPPED, DUPLICATE, JOINED, LATE, VOID
 
 SKEW = 5000  # a reward may be stamped this many milliseconds before its visit
@@ -47,12 +47,12 @@ class Books(NamedTuple):
     horizon: int  # a window read at or before this time is closed
 
 
-@kernel
+@subroutine
 def reward_of(total: float, terms: Terms) -> float:
     return (total > 0) * 1.0 if terms.binary else min(total, terms.cap)
 
 
-@kernel
+@subroutine
 def _result(reward: np.void, start: int, is_open: bool, terms: Terms) -> int:
     """What becomes of a reward, given the start of its visitor's window."""
     if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
@@ -66,8 +66,10 @@ def _result(reward: np.void, start: int, is_open: bool, terms: Terms) -> int:
     return JOINED if is_open and reward["timestamp"] <= start + terms.window else LATE
 
 
-@kernel
-def _credit(reward: np.void, sign: int, position: int, books: Books, terms: Terms) -> None:
+@subroutine
+def _credit(reward: np.void, result: int, position: int, books: Books, terms: Terms) -> None:
+    """Add a reward to its window if its result is JOINED, or else take it back."""
+    sign = 1 if result == JOINED else -1
     window, visitor = books.windows[position], books.visitors[position - len(books.windows)]
     cell = books.live[visitor["group"], visitor["arm"]]
     before = reward_of(window["total"], terms)
@@ -76,7 +78,7 @@ def _credit(reward: np.void, sign: int, position: int, books: Books, terms: Term
     cell["reward"] += after - before
     cell["reward_squared"] += after * after - before * before
     if sign > 0 and after != before:
-        delay = delays.position(reward["read_at"] - window["read_at"], terms.lifetime)
+        delay = delays.position(float(reward["read_at"] - window["read_at"]), terms.lifetime)
         books.delays[visitor["arm"], math.ceil(delay)] += 1
     if len(books.contexts):
         contexts.credit(books.contexts[position], after - before, books.moments[visitor["arm"]])
@@ -84,11 +86,11 @@ def _credit(reward: np.void, sign: int, position: int, books: Books, terms: Term
     reward["read_at"] = max(reward["read_at"], window["read_at"])
 
 
-@kernel
-def join_rewards(books: Books, by_key: Chains, first: int, terms: Terms) -> Ints:
-    """Settle the waiting rewards from `first` on. Returns the positions of the windows changed."""
+@in_place
+def join_rewards(books: Books, by_key: Chains, first: int, terms: Terms, changed: Ints) -> int:
+    """Settle the waiting rewards from `first` on. Lists the windows `changed`, and returns how many."""
     visitors, windows, _, waiting, _, counts, _, _, horizon = books
-    changed, count = np.empty(len(waiting) - first, np.int64), 0
+    count = 0
     for reward in waiting[first:]:
         if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
             continue
@@ -102,10 +104,10 @@ def join_rewards(books: Books, by_key: Chains, first: int, terms: Terms) -> Ints
             counts[result] += 1
             reward["matched"] = True
         if result == JOINED:
-            _credit(reward, 1, position, books, terms)
+            _credit(reward, result, position, books, terms)
             changed[count] = position
             count += 1
-    return changed[:count]
+    return count
 
 
 @kernel
@@ -121,7 +123,8 @@ def join_visits(
     for number, visit in enumerate(visits):
         choice = choices[number]
         position, is_new = choice["row"] - (len(visitors) - len(windows)), choice["reason"] == NEW
-        if position < 0 or windows[position]["read_at"] <= horizon:
+        is_open = position >= 0 and windows[position]["read_at"] > horizon
+        if not is_open:
             continue
         window = windows[position]
         old_start = window["start"]
@@ -134,14 +137,14 @@ def join_visits(
         while other >= 0:
             reward = waiting[other]
             if reward["key"] == visit["key"] and reward["check"] == visit["check"]:
-                old = UNMATCHED if is_new else _result(reward, old_start, True, terms)
-                new = _result(reward, window["start"], True, terms)
+                old = UNMATCHED if is_new else _result(reward, old_start, is_open, terms)
+                new = _result(reward, window["start"], is_open, terms)
                 if old != new:
                     counts[new] += 1
                     if old != UNMATCHED:
                         counts[old] -= 1
                     if old == JOINED or new == JOINED:
-                        _credit(reward, 1 if new == JOINED else -1, position, books, terms)
+                        _credit(reward, new, position, books, terms)
                     reward["matched"] = True
                     settled.append(other)
             other = older(by_visitor, other)

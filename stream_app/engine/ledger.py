@@ -109,8 +109,9 @@ class Ledger:
     def join(self, first: int, watermark: int) -> None:
         """Credit the waiting rewards from position `first` on."""
         before = self.counts.tobytes()
-        credited = joining.join_rewards(self._books(watermark), self._by_key.chains(), first, self._terms)
-        self._windows.changed(credited)
+        books, credited = self._books(watermark), np.empty(len(self._waiting.log) - first, np.int64)
+        count = joining.join_rewards(books, self._by_key.chains(), first, self._terms, credited)
+        self._windows.changed(credited[:count])
         self.changed |= self.counts.tobytes() != before
 
     def count_orphans(self, orphans: Rows) -> None:

@@ -13,6 +13,7 @@ from stream_app.engine.rows import name_hash
 from stream_app.events import HealthKind, Verdict
 from stream_app.evidence import Evidence
 from stream_app.model import Model
+from stream_app.policies import policy_class
 from stream_app.spans import in_words
 from stream_app.status import HealthAlert
 from stream_app.stopping.health import Lag, Mismatch, Rise, Shift, Silence, Vitals
@@ -57,8 +58,8 @@ class Monitor:
 
     def score(self, sums: Rows, probabilities: Floats) -> None:
         experiment = self.definition.experiment
-        # With no floor, LinUCB gives some visitors no chance of an arm, and 1/p then says nothing.
-        if experiment.policy != "linucb" or experiment.floor:
+        # With no floor, such a policy gives some visitors no chance of an arm, and 1/p then says nothing.
+        if experiment.floor or not policy_class(experiment).contextual:
             self.health.mismatch.add(sums, probabilities)
 
     def findings(

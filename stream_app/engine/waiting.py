@@ -6,7 +6,7 @@ from stream_app.arrays import Rows
 from stream_app.engine.index import Chains, Index, link, newest, older
 from stream_app.engine.log import MutableLog
 from stream_app.engine.rows import REWARD
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, kernel
 
 # `repeat`: an earlier reward had the same identity. `matched`: some experiment has counted it.
 WAITING = np.dtype([*REWARD.descr, ("repeat", "?"), ("matched", "?")])
@@ -32,7 +32,7 @@ class WaitingRewards:
         return orphans
 
 
-@kernel
+@in_place
 def _add(rewards: Rows, waiting: Rows, by_visitor: Chains, by_identity: Chains) -> None:
     for position, reward in enumerate(rewards, len(waiting) - len(rewards)):
         kept = waiting[position]

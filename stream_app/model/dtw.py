@@ -7,9 +7,9 @@ Series are sorted by length and laid side by side, one a SIMD lane, then warped 
 import numpy as np
 
 from stream_app.arrays import Floats, Ints
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, kernel, subroutine
 from stream_app.model.features import Series
-from stream_app.model.simd import LANES, add, load, minimum, splat, squared_difference, store, subroutine
+from stream_app.model.simd import LANES, add, load, minimum, splat, squared_difference, store
 
 _BATCH = 4096  # series whose distances to the centroids stay in the processor's cache
 
@@ -87,7 +87,7 @@ def _step_back(table: Floats, stride: int, lane: int, i: int, j: int) -> tuple[i
     return i - 1 + ((above < diagonal) & (above <= left)), j - 1 + ((left < diagonal) & (left < above))
 
 
-@subroutine
+@kernel
 def _vectors(count: int) -> Floats:
     """Room for `count` vectors, starting on a cache line."""
     room = np.empty(count * LANES + 8, np.float64)
@@ -103,7 +103,7 @@ def _longest(offsets: Ints) -> int:
     return longest
 
 
-@subroutine
+@kernel
 def _by_length(offsets: Ints, longest: int) -> Ints:
     """The rows that are not empty, shortest first: a counting sort."""
     places, order = np.empty(longest + 2, np.int64), np.empty(len(offsets) - 1, np.int64)
@@ -149,7 +149,7 @@ def _distances(values: Floats, offsets: Ints, targets: Floats, bounds: Ints, res
                     result[t, np.uint64(rows[lane])] = table[np.uint64((lengths[lane] - 1) * LANES + lane)]
 
 
-@kernel
+@in_place
 def _smallest(distances: Floats, offsets: Ints, labels: Ints, costs: Floats) -> None:
     centroids, rows = distances.shape
     for row in range(rows):

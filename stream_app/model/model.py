@@ -1,6 +1,7 @@
 """A fitted model: what it reads from a visitor, and the group that it puts them in."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -13,8 +14,8 @@ from stream_app import limits
 from stream_app.arrays import Floats, Ints
 from stream_app.errors import UserError
 from stream_app.model import dtw, file, rules
-from stream_app.model.features import Column, Feature, Series
-from stream_app.model.inputs import Clusters, Input
+from stream_app.model.features import Categories, Column, Feature, Series
+from stream_app.model.inputs import Category, Clusters, Input
 from stream_app.model.tree import Node, Tree
 
 
@@ -22,6 +23,20 @@ class Encoding(NamedTuple):
     groups: Ints  # for each visitor, an index into `Model.groups`
     labels: NDArray[np.uint8]  # a row per visitor and a column for each of `Model.series`
     fallbacks: int  # visitors that took a fixed branch, for a missing value or an unseen category
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A column of categories in which each distinct value is held, and so looked up, only once."""
+
+    distinct: Categories
+    codes: NDArray[np.integer]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+Columns = Mapping[str, Column | Coded]
 
 
 class Model:
@@ -55,7 +70,7 @@ class Model:
         where = f" where {conditions}" if conditions else ""
         return f"Groups by {self.settings.reward}, fitted on {self.rows:,} rows{where}"
 
-    def encode(self, columns: Mapping[str, Column], rows: int) -> Encoding:
+    def encode(self, columns: Columns, rows: int) -> Encoding:
         """Label each series and find each visitor's group. An absent column is missing for everyone.
 
         A visitor's result never depends on the others in the batch. The mean encoder has the labels 0 for a
@@ -74,20 +89,20 @@ class Model:
         groups, fallbacks = self.tree.descend(values)
         return Encoding(groups, labels, fallbacks)
 
-    def context(self, columns: Mapping[str, Column], encoding: Encoding) -> Floats:
+    def context(self, columns: Columns, encoding: Encoding) -> Floats:
         """A linear model's design matrix, `context_width` wide and with no constant column.
 
         Cluster labels and categories are one-hot; numbers and series' means are standardised; missing is 0.
         """
         rows = len(encoding.groups)
-        context = np.empty((rows, self.context_width))
+        context = np.empty((rows, self.context_width), order="F")  # numpy is slow to fill short rows
         labels = dict(zip(self.series, encoding.labels.T, strict=True))
         start = 0
         for source in self.inputs:
             values = labels[source.name] if isinstance(source, Clusters) else _read(source, columns, rows)
             source.fill(context[:, start : start + source.width], values)
             start += source.width
-        return context
+        return np.ascontiguousarray(context)
 
     def to_bytes(self) -> bytes:
         return file.pack(self._contents)
@@ -142,10 +157,12 @@ def warm_up() -> None:
     Tree([Node(rows=1, mean=0.0)], []).descend(np.empty((0, 1)))
 
 
-def _read(source: Input, columns: Mapping[str, Column], rows: int) -> NDArray[Any]:
+def _read(source: Input, columns: Columns, rows: int) -> NDArray[Any]:
     column: Any = columns.get(source.name)
     if column is None:
         return np.full(rows, len(source.centroids) if isinstance(source, Clusters) else np.nan)
     if len(column) != rows:
         raise UserError(f"The column {source.name!r} has {len(column)} rows, not {rows}.")
+    if isinstance(column, Coded) and isinstance(source, Category):
+        return source.read(column.distinct).take(column.codes)
     return source.read(column)

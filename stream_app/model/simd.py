@@ -5,13 +5,11 @@ Nothing is fused or reordered, so each lane holds exactly what scalar code would
 """
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic, models, register_model
-
-from stream_app.kernels import F
 
 LANES = 16  # four AVX2 registers: enough independent work to hide latency, few enough not to spill
 
@@ -25,12 +23,6 @@ class _VectorType(types.Type):  # type: ignore[misc]
 
 _vector = _VectorType("Vector")
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-
-
-def subroutine(function: F) -> F:
-    """Compile a function that only kernels call. Without entry points for Python, it compiles sooner."""
-    compiler = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    return cast(F, compiler(function))
 
 
 def _address(context: Any, builder: Any, signature: Any, array: Any, index: Any) -> Any:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_app.arrays import Bools, Floats
-from stream_app.kernels import kernel
+from stream_app.kernels import kernel, subroutine
 
 LOTS = 32  # visitors are dealt out in at most this many
 
@@ -43,6 +43,6 @@ def deal(means: Floats, counts: Floats, bonuses: Floats, visitors: Floats, open_
     return shares
 
 
-@kernel
+@subroutine
 def _index(mean: float, count: float, bonus: float) -> float:
     return mean + bonus / math.sqrt(count) if count > 0 else math.inf

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_app.arrays import Bools, Floats, Rows
-from stream_app.kernels import kernel
+from stream_app.kernels import kernel, subroutine
 from stream_app.policies.pooling import overall
 from stream_app.stopping.history import scale_of
 
@@ -31,7 +31,7 @@ def floored(
     n, mean, variance = overall(live)
     scale = scale_of(mean, variance, 1.0, binary)
     information = n * scale * scale / variance if variance else 0.0
-    choices = np.count_nonzero(open_arms)
+    choices = sum(open_arms)
     divisor = max(math.sqrt(information), LEAST_DIVISOR * choices)
     floors, probabilities = np.empty(len(open_arms)), np.empty(shares.shape)
     for arm in range(len(floors)):
@@ -41,13 +41,13 @@ def floored(
         if loss * share > MOST_COST * scale * n:
             share = MOST_COST * scale * n / loss
         floors[arm] = max(floor / choices, share) if open_arms[arm] else 0.0
-    free = max(1 - floors.sum(), 0.0)
+    free = max(1 - sum(floors), 0.0)
     for group, arm in np.ndindex(shares.shape):
         probabilities[group, arm] = floors[arm] + free * shares[group, arm]
     return probabilities
 
 
-@kernel
+@subroutine
 def _loss(shares: Floats, live: Rows, arm: int) -> float:
     """The reward that the visitors so far would lose, if given this arm in place of `shares`."""
     loss = 0.0

@@ -23,6 +23,8 @@ class Linucb(Policy):
     `alpha` is set, α follows the reward's spread, and the ridge pulls towards the mean reward, not zero.
     """
 
+    contextual = True
+
     def plan(self, evidence: Evidence, outlook: Outlook) -> Plan:
         live, exposure, moments = evidence.live, evidence.exposure(), evidence.moments
         alpha, centre, counts = self.experiment.linucb.alpha, 0.0, live["visitors"]

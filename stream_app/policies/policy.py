@@ -26,6 +26,8 @@ class Policy(ABC):
     # A bandit serves decided arms too and never finishes. Any other policy closes each arm at its
     # verdict, and stops enrolling after the last.
     bandit: ClassVar[bool] = True
+    # A contextual policy is given each visitor's row of the model's context, and the sums of their products.
+    contextual: ClassVar[bool] = False
 
     def __init__(self, definition: Definition) -> None:
         self.experiment = definition.experiment

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream_app.arrays import Floats, Rows
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, kernel
 from stream_app.stopping.history import PRIOR_VISITORS, scale_of
 
 ARM_VARIANCE = 0.1  # of an arm's lift before any data: as vague as ten conversions
@@ -47,11 +47,11 @@ def beliefs(live: Rows, exposure: Floats, binary: bool, pooled: bool) -> tuple[F
     return means, worth, variances
 
 
-@kernel
+@in_place
 def overall(live: Rows) -> tuple[float, float, float]:
     """The visitors, and the mean and variance of their rewards so far. The variance is 0 if all are equal."""
     n = total = squares = 0.0
-    for cell in live.ravel():
+    for cell in live.flat:
         n, total, squares = n + cell["visitors"], total + cell["reward"], squares + cell["reward_squared"]
     if not n:
         return 0.0, 0.0, 0.0
@@ -63,10 +63,10 @@ def overall(live: Rows) -> tuple[float, float, float]:
 def group_moments(live: Rows, exposure: Floats, binary: bool) -> tuple[Floats, Floats]:
     """Each group's mean and variance, leaning on everyone's. The variance is 1 while rewards are equal."""
     n, mean, variance = overall(live)
-    square, fullness = variance + mean * mean, n / max(exposure.sum(), 1.0)
+    square, fullness = variance + mean * mean, n / max(sum(exposure.ravel()), 1.0)
     means, variances = np.empty(len(live)), np.empty(len(live))
     for group, cells in enumerate(live):
-        count = exposure[group].sum() + PRIOR_VISITORS
+        count = sum(exposure[group]) + PRIOR_VISITORS
         total, squares = PRIOR_VISITORS * mean * fullness, PRIOR_VISITORS * square * fullness
         for cell in cells:
             total, squares = total + cell["reward"], squares + cell["reward_squared"]
@@ -103,8 +103,8 @@ def _fit(lifts: Floats, precisions: Floats) -> tuple[float, Floats, Floats, Floa
     effects, cells, rows = np.zeros(arms), np.empty((groups, arms)), np.empty(groups)
     own = ARM_VARIANCE
     for turn in range(ROUNDS):
-        sums.fill(0.0)
-        weights.fill(0.0)
+        for arm in range(arms):
+            sums[arm] = weights[arm] = 0.0
         for group in range(groups):
             total, rows[group] = 0.0, 1e-9
             for arm in range(arms):

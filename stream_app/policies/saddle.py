@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from stream_app.arrays import Floats
-from stream_app.kernels import kernel
+from stream_app.kernels import kernel, subroutine
 from stream_app.stopping.likelihood import nearest_tie
 
 BOLD_ROUNDS = 4  # enough for most cases, and taken at full stride
@@ -100,7 +100,7 @@ def _weigh(
     return least
 
 
-@kernel
+@subroutine
 def _ceiling(gains: Floats, traffic: Floats, fixed_groups: bool, same_split: bool) -> float:
     """max_v Σ v g. Under `same_split` a cell's gain is first replaced by its arm's, Σ_i α_i g_ia."""
     groups, arms = gains.shape
@@ -120,7 +120,7 @@ def _ceiling(gains: Floats, traffic: Floats, fixed_groups: bool, same_split: boo
     return ceiling
 
 
-@kernel
+@subroutine
 def _move(
     shares: Floats,
     gains: Floats,

@@ -108,7 +108,7 @@ def track(shares: Floats, counts: Floats, visitors: Floats) -> Floats:
             if share > 0:
                 starved[choice] = max(math.ceil(math.sqrt(n) - choices / 2 - counts[row, choice]), 0)
                 behind[choice] = max((n + batch) * share / total - counts[row, choice], 0.0)
-        forced, lag = starved.sum(), behind.sum()
+        forced, lag = sum(starved), sum(behind)
         for choice in range(len(starved) if choices else 0):
             free = max(1 - forced / batch, 0.0) * behind[choice] / lag
             chances[row, choice] = starved[choice] / max(forced, batch) + free

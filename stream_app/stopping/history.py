@@ -3,7 +3,7 @@
 import math
 
 from stream_app.arrays import Rows
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, subroutine
 from stream_app.tallies import figures
 
 FIRST_COHORT, LARGEST_COHORT = 100, 10_000
@@ -14,7 +14,7 @@ PRIOR_VISITORS = 20  # a small group's mean and variance lean this much on every
 HISTORY = figures("n", "x", "xx", "nonzero", "known", "mean", "variance", "scale")
 
 
-@kernel
+@subroutine
 def scale_of(mean: float, variance: float, nonzero_share: float, binary: bool) -> float:
     """The unit in which a lift of 0.1 is a typical one: as a rule, the mean.
 
@@ -28,7 +28,7 @@ def scale_of(mean: float, variance: float, nonzero_share: float, binary: bool) -
     return min(max(abs(mean), deviation * math.sqrt(nonzero_share) / 4), deviation)
 
 
-@kernel
+@in_place
 def remember(history: Rows, sums: Rows, binary: bool) -> None:
     """Add scored visitors to the history, and renew what is known when a cohort is full."""
     n = x = xx = known = nonzero = 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_app.arrays import Bools, Rows
-from stream_app.kernels import kernel
+from stream_app.kernels import kernel, subroutine
 from stream_app.stopping.scores import boundary
 from stream_app.stopping.verdicts import LEADER
 
@@ -43,7 +43,7 @@ def leaders(scores: Rows, history: Rows, candidates: Bools, level: float, margin
     return found[:count]
 
 
-@kernel
+@subroutine
 def _lead(scores: Rows, arm: int, rival: int, level: float) -> tuple[float, float]:
     """One arm's mean less another's, and the half-width of its interval. NaN before any score."""
     score = scores[max(arm, rival), min(arm, rival)]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from stream_app.arrays import Floats
 from stream_app.errors import UserError
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, kernel, subroutine
 
 
 def glr(
@@ -67,7 +67,7 @@ def _like(shape: tuple[int, ...], values: ArrayLike, name: str) -> Floats:
     return array
 
 
-@kernel
+@in_place
 def _all_within(values: Floats, lowest: float) -> bool:
     for value in values:  # noqa: SIM110 (numba compiles no generators)
         if not (math.isfinite(value) and value >= lowest):
@@ -84,7 +84,7 @@ def _glr(counts: Floats, means: Floats, variances: Floats, weights: Floats, offs
     return evidence
 
 
-@kernel
+@in_place
 def difference(means: Floats, weights: Floats, arm: int) -> float:
     """Δ_b = Σ_i β_i (μ_ib − μ_i0)."""
     total = 0.0
@@ -93,7 +93,7 @@ def difference(means: Floats, weights: Floats, arm: int) -> float:
     return total
 
 
-@kernel
+@in_place
 def nearest_tie(
     counts: Floats,
     means: Floats,
@@ -133,7 +133,7 @@ def nearest_tie(
     return multiplier * excess / 2, multiplier
 
 
-@kernel
+@subroutine
 def _bernoulli_tie(
     counts: Floats, means: Floats, weights: Floats, arm: int, excess: float, guess: float, divergences: Floats
 ) -> tuple[float, float]:
@@ -175,7 +175,7 @@ def _bernoulli_tie(
     return max(value, 0.0), sign * size
 
 
-@kernel
+@subroutine
 def _tilt(rate: float, pull: float) -> tuple[float, float]:
     """The λ that minimises d(x, λ) + kλ, a root of kλ² − (1 + k)λ + x, and −dλ/dk.
 
@@ -189,7 +189,7 @@ def _tilt(rate: float, pull: float) -> tuple[float, float]:
     return tilted, tilted * (1 - tilted) / root if root > 0 else 0.0
 
 
-@kernel
+@subroutine
 def _divergence(rate: float, other: float) -> float:
     """d(x, λ) = x ln(x/λ) + (1 − x) ln((1 − x)/(1 − λ)), with 0 ln 0 = 0."""
     total = 0.0

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from stream_app.arrays import Floats, Rows
-from stream_app.kernels import kernel
+from stream_app.kernels import in_place, subroutine
 from stream_app.tallies import figures
 
 RHO = 100.0  # 1/(expected relative lift)²: the sequence is tightest for lifts near 10%
@@ -21,19 +21,19 @@ RHO = 100.0  # 1/(expected relative lift)²: the sequence is tightest for lifts 
 SCORES = figures("s", "q", "h", "rival", "rival_q", "expected_q")
 
 
-@kernel
+@in_place
 def boundary(q: float, level: float) -> float:
     """√((Q + ρ)(2 ln(1/δ) + ln(1 + Q/ρ))), which |S − HΔ| ever passes with chance δ (Robbins' mixture)."""
     return math.sqrt((q + RHO) * (math.log1p(q / RHO) - 2 * math.log(level)))
 
 
-@kernel
+@subroutine
 def least_level(s: float, q: float) -> float:
     """The δ whose boundary passes through S."""
     return math.exp(math.log1p(q / RHO) / 2 - s * s / (2 * (q + RHO)))
 
 
-@kernel
+@in_place
 def score_together(scores: Rows, history: Rows, sums: Rows, probabilities: Floats) -> None:
     """Each variant against the control, as scores[arm]. One weight serves all groups, as the traffic does."""
     for arm in range(1, len(scores)):
@@ -48,7 +48,7 @@ def score_together(scores: Rows, history: Rows, sums: Rows, probabilities: Float
                 _add(scores[arm], sums[group], arm, 0, past["mean"], scale / variance, scale / known)
 
 
-@kernel
+@in_place
 def score_apart(scores: Rows, history: Rows, sums: Rows, probabilities: Floats) -> None:
     """Each arm against each earlier one, as scores[group, arm, rival], with a weight for each group."""
     for group, past in enumerate(history):
@@ -62,7 +62,7 @@ def score_apart(scores: Rows, history: Rows, sums: Rows, probabilities: Floats) 
                     _add(scores[group, arm, rival], sums[group], arm, rival, past["mean"], h, past["scale"])
 
 
-@kernel
+@subroutine
 def _add(score: np.void, cells: Rows, arm: int, rival: int, m: float, h: float, scale: float) -> None:
     n = 0.0
     for cell in cells:
@@ -77,7 +77,7 @@ def _add(score: np.void, cells: Rows, arm: int, rival: int, m: float, h: float, 
     score["expected_q"] += h * n * scale
 
 
-@kernel
+@subroutine
 def _centred(cell: np.void, m: float) -> tuple[float, float]:
     """Σ(X − m)/p and Σ((X − m)/p)² over one cell."""
     squares = cell["xx_by_pp"] - 2 * m * cell["x_by_pp"] + m * m * cell["one_by_pp"]

@@ -89,9 +89,9 @@ def _estimate(
 ) -> None:
     """Δ = (S ± boundary)/H. A variant's risk is Holm's adjustment of its least level so far."""
     variants = len(scores) - 1
-    least = np.ones(len(scores))
+    least = np.empty(len(scores))
     for arm in range(1, len(scores)):
-        estimate, score = estimates[arm], scores[arm]
+        estimate, score, least[arm] = estimates[arm], scores[arm], 1.0
         s, q, h = score["s"], score["q"], score["h"]
         if not h > 0:
             continue
