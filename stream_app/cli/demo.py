@@ -1,11 +1,8 @@
 """The demo: every part of the product at once, on loopback."""
 
-import asyncio
-import heapq
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,43 +11,40 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from stream_app.cli.kafka import cluster
+from stream_app.cli.kafka import cluster_at, run
 from stream_app.cli.output import console, print_json
 from stream_app.config.experiment import Experiment
-from stream_app.definition import Definition
-from stream_app.events import Alert, Assignment
+from stream_app.events import Alert
 from stream_app.offline.fit import fit
 from stream_app.offline.shop import ARMS, KINDS, Shop
 from stream_app.reports.status import render
 from stream_app.status import Status
 from stream_app.streaming import control
-from stream_app.streaming.cluster import Cluster
-from stream_app.streaming.local_broker import KAFKA_VERSION, LocalBroker
+from stream_app.streaming.local_broker import KAFKA_VERSION, LocalBroker, require_free
+from stream_app.streaming.local_shop import STEP_SECONDS, VISITS_A_STEP, trade
 from stream_app.streaming.local_worker import LocalWorker
-from stream_app.streaming.public import decode, publish
-from stream_app.streaming.reader import reading
 from stream_app.tables.table import read_table
 
 HISTORY_ROWS = 6000
-VISITS_A_STEP, STEP_SECONDS = 150, 0.1
-MEAN_DELAY, LONGEST_DELAY = 0.4, 1.5  # seconds from a visit to its order
 LOG_EVERY = 10  # seconds between reports, where there is no terminal to redraw
 
 
 def run_demo(port: int | None, *, then_exit: bool, as_json: bool) -> None:
+    if port:
+        require_free(port)
     screen, shop = console(stderr=as_json), Shop()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="stream-app-demo-")))
         screen.print(
             f"1. Starting Apache Kafka {KAFKA_VERSION} (the first start downloads 45 MB)", style="bold"
         )
-        kafka = cluster(stack.enter_context(LocalBroker(folder)).address, "ab")
+        cluster = cluster_at(stack.enter_context(LocalBroker(folder)).address)
         # Settings meant for a real cluster stay out, or made-up verdicts would reach the team's webhook.
         environment = {
             name: value for name, value in os.environ.items() if not name.startswith("STREAM_APP_")
         }
         worker = stack.enter_context(
-            LocalWorker(kafka, folder / "worker.log", port=port, environment=environment)
+            LocalWorker(cluster, folder / "worker.log", port=port, environment=environment)
         )
 
         screen.print(f"2. Finding groups in the histories of {HISTORY_ROWS:,} past visitors", style="bold")
@@ -66,10 +60,10 @@ def run_demo(port: int | None, *, then_exit: bool, as_json: bool) -> None:
             "3. Starting a worker and the experiment (the first start compiles kernels)", style="bold"
         )
         worker.wait_until_ready()
-        definition = asyncio.run(control.apply(kafka, Experiment.from_dict(settings))).definition
+        definition = run(control.apply(cluster, Experiment.from_dict(settings))).definition
         screen.print(f"   Watch:   http://127.0.0.1:{worker.port}/")
         screen.print(f"   Metrics: http://127.0.0.1:{worker.port}/metrics")
-        screen.print(f"   Events:  stream-app tail assignments --broker {kafka.broker}")
+        screen.print(f"   Events:  stream-app tail assignments --broker {cluster.broker}")
 
         screen.print(
             f"4. Sending {VISITS_A_STEP / STEP_SECONDS:,.0f} visits a second, and their orders soon after\n",
@@ -77,7 +71,7 @@ def run_demo(port: int | None, *, then_exit: bool, as_json: bool) -> None:
         )
         with Live(console=screen, auto_refresh=False) as live:
             view = _View(live, worker, then_exit=then_exit)
-            asyncio.run(_trade(kafka, definition, shop, view.show))
+            run(trade(cluster, definition, shop, view.show))
         screen.line()
         if as_json:
             print_json({"status": view.status, "alerts": view.alerts})
@@ -118,52 +112,3 @@ class _View:
             if not (finished and self._then_exit):
                 self._live.console.print(view)
         return not (finished and self._then_exit)
-
-
-async def _trade(
-    kafka: Cluster, definition: Definition, shop: Shop, show: Callable[[Status, list[Alert]], bool]
-) -> None:
-    """Be the shop: send visits, serve the arms that come back, and send orders after a delay."""
-    kinds: dict[str, int] = {}
-    orders: list[tuple[float, str, int]] = []  # when to send, by whom, and when placed
-    status, visitors, going_on = control.status_of(definition, None), 0, True
-    async with (
-        kafka.producing() as producer,
-        reading(kafka, "assignments") as assignments,
-        reading(kafka, "status") as statuses,
-        reading(kafka, "alerts") as alerts,
-    ):
-        while going_on:
-            step = asyncio.create_task(asyncio.sleep(STEP_SECONDS))
-            visits = []
-            # New visitors wait while the worker is far behind, as it is when it first compiles kernels.
-            for kind, features in zip(
-                *shop.visitors(VISITS_A_STEP * (len(kinds) < 5 * VISITS_A_STEP)), strict=True
-            ):
-                visitors += 1
-                kinds[f"visitor-{visitors}"] = int(kind)
-                visits.append(
-                    {"experiment": definition.name, "visitor_id": f"visitor-{visitors}", "features": features}
-                )
-            await publish(producer, kafka.topic("visits"), visits)
-
-            for record in await assignments.poll(0):
-                served = decode(record.value, Assignment)
-                if served.visitor_id in kinds and shop.converts(kinds.pop(served.visitor_id), served.arm):
-                    delay = min(shop.random.exponential(MEAN_DELAY), LONGEST_DELAY)
-                    heapq.heappush(
-                        orders,
-                        (time.monotonic() + delay, served.visitor_id, served.timestamp + int(1000 * delay)),
-                    )
-            due = []
-            while orders and orders[0][0] <= time.monotonic():
-                _, visitor, placed = heapq.heappop(orders)
-                due.append({"visitor_id": visitor, "timestamp": placed})
-            await publish(producer, kafka.topic("rewards"), due)
-
-            raised = [decode(record.value, Alert) for record in await alerts.poll(0)]
-            for record in await statuses.poll(200 if raised else 0):
-                if record.key.decode() == definition.id:
-                    status = control.status_of(definition, record.value)
-            going_on = show(status, raised)
-            await step

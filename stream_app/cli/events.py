@@ -1,70 +1,97 @@
 """Commands that put events on topics and take them off."""
 
-import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from stream_app.cli.kafka import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Prefix, cluster, run
-from stream_app.cli.output import AsJson, console, print_json
+from stream_app.cli.arguments import AsJson
+from stream_app.cli.kafka import Kafka, note_missing_worker, run
+from stream_app.cli.output import answer, note, print_lines
 from stream_app.errors import require, suggestion
-from stream_app.events import Reward, Visit
+
+if TYPE_CHECKING:
+    from stream_app.definition import Definition
+    from stream_app.tables.table import Table
 
 
 def send(
-    topic: Annotated[Literal["visits", "rewards"], typer.Argument(metavar="visits|rewards")],
+    kafka: Kafka,
+    topic: Annotated[
+        Literal["visits", "rewards"], typer.Argument(metavar="visits|rewards", help="What the rows are.")
+    ],
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="One event a row: CSV, JSON Lines or Parquet.")
     ],
-    experiment: Annotated[str | None, typer.Option(metavar="NAME", help="For every row.")] = None,
-    broker: Broker = DEFAULT_BROKER,
-    prefix: Prefix = DEFAULT_PREFIX,
+    experiment: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The experiment of every row.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a file's rows as events. A visit's other columns become its features."""
-    from stream_app.streaming.public import publish
-    from stream_app.streaming.topics import require_topic
+    from stream_app.events import Reward, Visit
+    from stream_app.streaming import control, public
     from stream_app.tables.events import events_of
     from stream_app.tables.table import read_table
 
-    kafka = cluster(broker, prefix)
-    events = events_of(read_table(file), Visit if topic == "visits" else Reward, experiment)
+    cluster, table = kafka(), read_table(file)
+    events = events_of(table, Visit if topic == "visits" else Reward, experiment)
+    # Before anything is sent, since an event cannot be taken back.
+    catalogue = run(control.read_catalogue(cluster))
+    targets = catalogue.definitions.values() if experiment is None else [catalogue.find(experiment)]
+    if topic == "rewards":
+        _check_reward_columns(table, targets)
+    try:
+        count = run(public.send_events(cluster, topic, events))
+    except KeyboardInterrupt:
+        note(
+            "Interrupted: some rows may have been sent. Sending them again enrols nobody twice, "
+            "but amounts without a reward_id would add up."
+        )
+        raise
+    data = {"topic": cluster.topic(topic), "sent": count}
+    answer(data, f"Sent {count:,} events to {cluster.topic(topic)}.", as_json=as_json)
+    note_missing_worker(cluster)
 
-    async def deliver() -> int:
-        await require_topic(kafka, topic)
-        async with kafka.producing() as producer:
-            return await publish(producer, kafka.topic(topic), events)
 
-    count = run(deliver())
-    if as_json:
-        print_json({"topic": kafka.topic(topic), "sent": count})
-    else:
-        console().print(f"Sent {count:,} events to {kafka.topic(topic)}.")
+def _check_reward_columns(table: "Table", targets: Iterable["Definition"]) -> None:
+    """A misnamed column would pass in silence, since every field but the visitor has a default."""
+    from stream_app.events import Reward
+
+    fields = Reward.__struct_fields__
+    used = {table.find(field) for field in fields if table.has(field)}
+    unused = ", ".join(repr(column) for column in table.names if column not in used)
+    if not unused:
+        return
+    for target in targets:
+        require(
+            table.has("value") or target.experiment.reward.kind != "amount" or target.state == "stopped",
+            f"{target.name} sums amounts, but {table.name} has no column 'value', so each row would count "
+            f"as 1. Rename the one of {unused} that holds them, or name another --experiment.",
+        )
+    note(f"Not read: {unused}. A reward's columns are {', '.join(fields)}.")
 
 
 def tail(
+    kafka: Kafka,
     topic: Annotated[
         str, typer.Argument(metavar="TOPIC", help="Such as assignments, outcomes, alerts or rejected.")
     ],
     new: Annotated[bool, typer.Option("--new", help="Skip what is there already.")] = False,
     then_exit: Annotated[bool, typer.Option("--exit", help="End at the topic's end, not at Ctrl-C.")] = False,
-    broker: Broker = DEFAULT_BROKER,
-    prefix: Prefix = DEFAULT_PREFIX,
     as_json: AsJson = False,
 ) -> None:
     """Print a topic's committed events as JSON lines."""
     from stream_app.streaming import public
     from stream_app.streaming.topics import TOPICS
 
-    name, names = topic.removeprefix(f"{prefix}."), [each.name for each in TOPICS if not each.internal]
+    cluster = kafka()
+    name, names = topic.removeprefix(cluster.topic("")), [each.name for each in TOPICS if not each.internal]
     require(name in names, f"there is no public topic {topic!r}. {suggestion(name, names)}")
 
     async def show() -> None:
-        async for lines in public.tail(
-            cluster(broker, prefix), name, from_start=not new, follow=not then_exit
-        ):
-            sys.stdout.buffer.write(lines)
-            sys.stdout.buffer.flush()
+        async for lines in public.tail(cluster, name, from_start=not new, follow=not then_exit):
+            print_lines(lines)
 
     run(show())

@@ -1,23 +1,22 @@
 """Commands that try an experiment before it meets real visitors."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from stream_app.cli.kafka import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Prefix, cluster
-from stream_app.cli.model import Data
-from stream_app.cli.output import AsJson, console, print_json, progress_bar
+from stream_app.cli.arguments import AsJson, ExperimentFile, Seed, VisitorsFile, require_no_overwrite
+from stream_app.cli.kafka import Kafka, run
+from stream_app.cli.output import answer, note, progress_bar
 from stream_app.errors import require
 
 if TYPE_CHECKING:
-    from stream_app.offline.replay.replay import Replay
+    from stream_app.offline.replay.result import Replay
     from stream_app.offline.simulation.result import Simulation
-    from stream_app.streaming.cluster import Cluster
 
-ExperimentFile = Annotated[Path, typer.Argument(metavar="EXPERIMENT.toml", help="The experiment's file.")]
-Seed = Annotated[int, typer.Option(help="The same inputs and seed give the same result.")]
-Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. Default: one a core.")]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Processes to use. Default: one a core, if the job is long.")
+]
 PlotFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Draw the result's figures as PNG files.")
 ]
@@ -58,16 +57,19 @@ def simulate(
 
 
 def replay(
+    kafka: Kafka,
     experiment: ExperimentFile,
-    file: Data,
+    file: VisitorsFile,
     arm: Annotated[str | None, _column("The arm that each visitor was shown.")] = None,
     reward: Annotated[str | None, _column("Their reward.")] = None,
     label: Annotated[str | None, _column("In place of those two: the arm that earns 1.")] = None,
     probability: Annotated[str | None, _column("The chance of the arm shown, if it was not fixed.")] = None,
     timestamp: Annotated[str | None, _column("The visit's time. Default: timestamp, if it is there.")] = None,
-    ignore: Annotated[list[str] | None, _column("One recorded later, which may depend on the arm.")] = None,
+    ignore: Annotated[
+        list[str] | None, _column("One recorded later, which may depend on the arm. Can be repeated.")
+    ] = None,
     impute: Annotated[
-        str | None,
+        Literal["nearest"] | None,
         typer.Option(metavar="nearest", help="Take unseen rewards from like visitors; skip no row."),
     ] = None,
     fit_share: Annotated[
@@ -80,8 +82,6 @@ def replay(
     plot: PlotFolder = None,
     trace: TraceFile = None,
     live: Annotated[bool, typer.Option("--live", help="Apply it and go through a running worker.")] = False,
-    broker: Broker = DEFAULT_BROKER,
-    prefix: Prefix = DEFAULT_PREFIX,
     as_json: AsJson = False,
 ) -> None:
     """Run an experiment on a randomised log, to see what it would have earned and said."""
@@ -91,10 +91,12 @@ def replay(
     columns: dict[str, Any] = {"arm": arm, "reward": reward, "label": label, "probability": probability}
     columns |= {"timestamp": timestamp, "ignore": ignore or ()}
     if live:
+        from stream_app.streaming.live_replay import replay_live
+
         given = {"impute": impute, "fit-share": fit_share, "runs": runs != 1, "plot": plot, "trace": trace}
         for option, value in given.items():
             require(not value, f"--{option} works only in memory. Drop it, or drop --live.")
-        result = _replay_live(cluster(broker, prefix), experiment, file, columns, seed)
+        result = run(replay_live(kafka(), experiment, file, seed=seed, **columns))
     else:
         with progress_bar() as progress:
             progress(f"Reading {file}", 0.0)
@@ -102,7 +104,7 @@ def replay(
                 experiment,
                 file,
                 **columns,
-                impute=cast(Literal["nearest"] | None, impute),
+                impute=impute,
                 fit_share=fit_share,
                 runs=runs,
                 seed=seed,
@@ -112,22 +114,6 @@ def replay(
     _report(result, plot, trace, as_json=as_json)
 
 
-def _replay_live(kafka: "Cluster", path: Path, file: Path, columns: dict[str, Any], seed: int) -> "Replay":
-    from stream_app.config.experiment import Experiment
-    from stream_app.model import Model
-    from stream_app.offline.replay.replay import read_log
-    from stream_app.offline.runs import generator, require_whole
-    from stream_app.streaming.live_replay import replay_live
-
-    require_whole("seed", seed, 0)
-    experiment = Experiment.load(path)
-    log = read_log(experiment, file, Model.load(experiment.model) if experiment.model else None, **columns)
-    # Rewards are drawn by group and arm, which fixed shares do not tilt, however unequal.
-    if columns["probability"]:
-        log = log.evened(generator(seed, 0))
-    return replay_live(kafka, experiment, log, seed=seed)
-
-
 def _check_outputs(plot: Path | None, trace: Path | None, inputs: list[Path]) -> None:
     """Before the runs, which can be long."""
     from stream_app.tables.writing import require_writable
@@ -135,24 +121,17 @@ def _check_outputs(plot: Path | None, trace: Path | None, inputs: list[Path]) ->
     require(not (plot and plot.is_file()), f"--plot {plot} is a file. Name a folder.")
     if trace:
         require_writable(trace)
-        clash = trace.exists() and any(path.exists() and trace.samefile(path) for path in inputs)
-        require(not clash, f"--trace {trace} would overwrite an input. Choose another name.")
+        require_no_overwrite("--trace", trace, *inputs)
 
 
 def _report(result: "Simulation | Replay", plot: Path | None, trace: Path | None, *, as_json: bool) -> None:
-    if as_json:
-        print_json(result.as_dict())
-    else:
-        console().print(result.summary())
-    saved = []
+    answer(result.as_dict(), result.summary(), as_json=as_json)
     if trace:
         from stream_app.tables.writing import write_table
 
         write_table(result.trace, trace)
-        saved.append(trace)
+        note(f"Saved {trace}")
     if plot:
         from stream_app.reports.run_plots import plots_of, save
 
-        saved += save(plots_of(result), plot)
-    for path in saved:
-        console(stderr=True).print(f"Saved {path}", soft_wrap=True)
+        note(*(f"Saved {path}" for path in save(plots_of(result), plot)))

@@ -1,18 +1,14 @@
-"""What every command prints with."""
+"""What every command prints with. Results go to standard output, and all else to standard error."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated
 
 import msgspec
-import typer
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 QUIET_SECONDS = 3.0
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -20,8 +16,30 @@ def console(*, stderr: bool = False) -> Console:
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
 
 
-def print_json(result: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+def say(*parts: RenderableType) -> None:
+    for part in parts:
+        console().print(part, soft_wrap=isinstance(part, str))  # so that a command in it can be copied
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        console(stderr=True).print(line, style="yellow", soft_wrap=True)
+
+
+def answer(data: object, *words: RenderableType, as_json: bool) -> None:
+    """A command's result, for a program or for a person."""
+    if as_json:
+        print_json(data)
+    else:
+        say(*words)
+
+
+def print_json(data: object) -> None:
+    print_lines(msgspec.json.encode(data) + b"\n")
+
+
+def print_lines(lines: bytes) -> None:
+    sys.stdout.buffer.write(lines)
     sys.stdout.buffer.flush()
 
 

@@ -1,7 +1,6 @@
 """Commands that keep running: the worker, a local broker, and the demo."""
 
 import logging
-import os
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -9,84 +8,90 @@ from typing import Annotated, Literal
 
 import typer
 
-from stream_app.cli.kafka import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Partitions, Prefix, cluster, run
-from stream_app.cli.output import AsJson, console
+from stream_app.cli.arguments import AsJson, Partitions
+from stream_app.cli.kafka import Kafka, cluster_at, run
+from stream_app.cli.output import note, say
 from stream_app.durations import SECOND, milliseconds
-from stream_app.errors import require
+from stream_app.errors import UserError
 
 
 def worker(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="For HTTP.")] = 6066,
-    host: Annotated[str, typer.Option(help="Any but loopback needs STREAM_APP_API_TOKEN.")] = "127.0.0.1",
+    kafka: Kafka,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="For HTTP.")] = 6066,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs STREAM_APP_API_TOKEN.")
+    ] = "127.0.0.1",
     sources: Annotated[
-        Path | None, typer.Option(metavar="S", help="A sources file: also read these topics of raw events.")
+        Path | None, typer.Option(metavar="FILE", help="A sources file: also read its topics of raw events.")
     ] = None,
-    format: Annotated[Literal["json", "msgpack"], typer.Option(help="Of the events it publishes.")] = "json",
+    format: Annotated[
+        Literal["json", "msgpack"], typer.Option(metavar="json|msgpack", help="Of the events it publishes.")
+    ] = "json",
     session_timeout: Annotated[
-        str, typer.Option(metavar="D", help="Silence after which others take over.")
+        str, typer.Option(metavar="DURATION", help="Silence after which others take over.")
     ] = "10s",
     stall_timeout: Annotated[
         str,
         typer.Option(
-            metavar="D", help="With no progress for this long it is unhealthy; for twice, it exits."
+            metavar="DURATION", help="With no progress for this long it is unhealthy; for twice, it exits."
         ),
     ] = "60s",
     partitions: Partitions = None,
-    broker: Broker = DEFAULT_BROKER,
-    prefix: Prefix = DEFAULT_PREFIX,
+    log: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        typer.Option(
+            envvar="STREAM_APP_LOG",
+            case_sensitive=False,
+            metavar="LEVEL",
+            help="How much its libraries log: debug, info, warning or error.",
+        ),
+    ] = "error",
 ) -> None:
     """Assign visitors, join rewards and learn. Run more than one to share the work."""
     import uvloop
 
     from stream_app.streaming.secrets import secret
     from stream_app.streaming.serve import WorkerOptions, serve
-    from stream_app.streaming.webhook import webhook_url
 
-    webhook_url()  # a mistake in it is told now, not once the worker has taken partitions
     options = WorkerOptions(
         host=host,
         port=port,
         token=secret("STREAM_APP_API_TOKEN"),
         format=format,
         sources=sources,
-        session_timeout=milliseconds(session_timeout) / SECOND,
-        stall_timeout=milliseconds(stall_timeout) / SECOND,
+        session_timeout=_seconds("--session-timeout", session_timeout),
+        stall_timeout=_seconds("--stall-timeout", stall_timeout),
         partitions=partitions,
     )
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(message)s",
-        level=os.environ.get("STREAM_APP_LOG", "ERROR").upper(),
-    )
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=log.upper())
     logging.getLogger("stream_app.worker").setLevel(logging.INFO)
-    run(serve(cluster(broker, prefix), options), uvloop.new_event_loop)
+    run(serve(kafka(), options), uvloop.new_event_loop)
 
 
 def broker(
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 9092,
-    data: Annotated[Path, typer.Option(metavar="DIR", help="Where Kafka keeps its topics.")] = Path(
-        "kafka-data"
-    ),
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="For Kafka's clients.")] = 9092,
+    data: Annotated[Path, typer.Option(metavar="DIR", help="Where it keeps topics.")] = Path("kafka-data"),
+    topic: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Create this topic, for raw events. Repeat it for several."),
+    ] = None,
 ) -> None:
     """Run a single-node Apache Kafka on loopback, until Ctrl-C."""
-    from stream_app.streaming.local_broker import KAFKA_VERSION, LocalBroker
+    from stream_app.streaming.local_broker import KAFKA_VERSION, LocalBroker, create_topics
 
     _interrupt_on_termination()
-    console(stderr=True).print(f"Starting Apache Kafka {KAFKA_VERSION}. The first start downloads 45 MB.")
-    with suppress(KeyboardInterrupt), LocalBroker(data, port) as kafka:
-        console().print(
-            f"Kafka is ready at {kafka.address}, with its data in {data}. Ctrl-C stops it.", soft_wrap=True
-        )
-        assert kafka.process is not None
-        code = kafka.process.wait()
-        require(
-            code in (0, 128 + signal.SIGINT, 128 + signal.SIGTERM),
-            f"Kafka exited with {code}; see {kafka.log}",
-        )
+    note(f"Starting Apache Kafka {KAFKA_VERSION}. The first start downloads 45 MB.")
+    with suppress(KeyboardInterrupt), LocalBroker(data, port) as local:
+        if topic:
+            run(create_topics(cluster_at(local.address), topic))
+        say(f"Kafka is ready at {local.address}, with its data in {data}. Ctrl-C stops it.")
+        local.wait()
 
 
 def demo(
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="The worker's.", show_default="a free one")
+        int | None,
+        typer.Option(min=1, max=65535, metavar="N", help="For the worker's page.", show_default="a free one"),
     ] = None,
     then_exit: Annotated[bool, typer.Option("--exit", help="End after the verdict, not at Ctrl-C.")] = False,
     as_json: AsJson = False,
@@ -97,6 +102,13 @@ def demo(
     _interrupt_on_termination()
     with suppress(KeyboardInterrupt):
         run_demo(port, then_exit=then_exit, as_json=as_json)
+
+
+def _seconds(option: str, duration: str) -> float:
+    try:
+        return milliseconds(duration) / SECOND
+    except UserError as error:
+        raise UserError(f"{option}: {error}") from None
 
 
 def _interrupt_on_termination() -> None:

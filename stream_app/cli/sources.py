@@ -1,16 +1,19 @@
 """Commands that read raw events: a dataset to fit on, a dry run, and histories for launch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from stream_app.cli.kafka import DEFAULT_BROKER, DEFAULT_PREFIX, Broker, Partitions, Prefix, cluster, run
-from stream_app.cli.output import AsJson, console, print_json, progress_bar
+from stream_app.cli.arguments import AsJson, ExperimentFile, Partitions, require_no_overwrite
+from stream_app.cli.kafka import Kafka, run
+from stream_app.cli.output import answer, note, progress_bar, say
 from stream_app.errors import UserError, require
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from stream_app.config.sources import SourcesFile
     from stream_app.offline.raw.census import Census, Events
     from stream_app.offline.raw.check import Findings
@@ -20,7 +23,7 @@ Files = Annotated[
     list[Path],
     typer.Argument(metavar="FILES", help="Raw events as JSON Lines, CSV or Parquet, or folders of them."),
 ]
-Sources = Annotated[Path, typer.Option(metavar="S", help="The sources file, as workers get it.")]
+Sources = Annotated[Path, typer.Option(metavar="FILE", help="The sources file, as workers get it.")]
 
 
 def dataset(
@@ -28,12 +31,15 @@ def dataset(
     sources: Sources,
     visit: Annotated[str, typer.Option(metavar="EVENT", help="The event at which visitors would enrol.")],
     reward: Annotated[str, typer.Option(metavar="EVENT", help="The event that earns a reward.")],
-    window: Annotated[str, typer.Option(metavar="W", help='How long after the visit it counts, like "24h".')],
+    window: Annotated[
+        str, typer.Option(metavar="DURATION", help='How long after the visit it counts, like "24h".')
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet, JSON Lines or CSV, by its name.")
     ],
     kind: Annotated[
-        Literal["binary", "amount"], typer.Option(help="Whether the reward is 0 or 1, or the sum of values.")
+        Literal["binary", "amount"],
+        typer.Option(metavar="binary|amount", help="Whether the reward is 0 or 1, or the sum of values."),
     ] = "binary",
     as_json: AsJson = False,
 ) -> None:
@@ -45,10 +51,7 @@ def dataset(
 
     require(output.suffix.lower() != ".json", f"fit reads JSON a row a line: name it {output.stem}.jsonl.")
     require_writable(output)
-    require(
-        output.resolve() not in map(Path.resolve, files),
-        f"-o {output} would overwrite the events. Choose another name, such as visitors.parquet.",
-    )
+    require_no_overwrite("-o", output, *files)
     mapping = SourcesFile.load(sources)
     with progress_bar() as progress:
         table, summary = dataset(
@@ -56,27 +59,24 @@ def dataset(
         )
         progress(f"Writing {output}", 0.0)
         write_table(table, output)
-    _warn(summary.notes)
-    if as_json:
-        print_json(summary)
-        return
-    console().print(
+    note(*summary.notes)
+    answer(
+        summary,
         f"Read {summary.events:,} events from {Period(summary.first, summary.last)}: "
         f"{summary.matched:,} matched, {summary.excluded:,} excluded, {summary.rejected:,} rejected.\n"
         f"Left out {summary.without_lookback:,} visitors whose lookback the files do not cover, "
         f"and {summary.without_window:,} whose window they do not.\n"
         f"Saved {summary.rows:,} visitors to {output}, {summary.rewarded:,} of them with a reward.\n"
         f"Next: stream-app fit {output} --reward reward -o groups.model",
-        soft_wrap=True,
+        as_json=as_json,
     )
 
 
 def backfill(
+    kafka: Kafka,
     files: Files,
     sources: Sources,
     partitions: Partitions = None,
-    broker: Broker = DEFAULT_BROKER,
-    prefix: Prefix = DEFAULT_PREFIX,
     as_json: AsJson = False,
 ) -> None:
     """Load past events into visitors' histories. It enrols and rewards nobody, and is safe to repeat."""
@@ -87,42 +87,42 @@ def backfill(
     from stream_app.streaming.mapped import send_history
     from stream_app.streaming.topics import ensure_topics
 
-    mapping, kafka = SourcesFile.load(sources), cluster(broker, prefix)
+    mapping, cluster = SourcesFile.load(sources), kafka()
     if mapping.history is None:
         raise UserError(f"{sources} has no [history] table, so there is no history to fill. Add one.")
-    count = run(ensure_topics(kafka, partitions))
+    count = run(ensure_topics(cluster, partitions))
     with progress_bar() as progress:
         census = Census(mapping, progress)
         past = Backfill.of(census.read(files), mapping.history, now())
     census.require_sound()
-    run(send_history(kafka, past.shares(count)))
-    _warn(census.notes())
+    run(send_history(cluster, past.shares(count)))
+    note(*census.notes())
     sent, rejected = len(past.rows), census.rejected.total()
-    if as_json:
-        counts = {"too_old": census.matched - sent, "excluded": census.excluded, "rejected": rejected}
-        print_json({"events": census.events, "sent": sent, **counts})
-        return
-    console().print(
+    counts = {"too_old": census.matched - sent, "excluded": census.excluded, "rejected": rejected}
+    answer(
+        {"events": census.events, "sent": sent, **counts},
         f"Read {census.events:,} events from {past.period}: {census.matched - sent:,} too old to matter, "
         f"{census.excluded:,} excluded, {rejected:,} rejected.\nSent {sent:,} to visitors' histories.",
-        soft_wrap=True,
+        as_json=as_json,
     )
 
 
 def check(
-    experiment: Annotated[Path, typer.Argument(metavar="EXPERIMENT.toml")],
+    kafka: Kafka,
+    experiment: ExperimentFile,
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help="Raw events with --sources, and otherwise visits."),
+        typer.Argument(
+            metavar="FILE", help="With --sources, raw events or a folder of them. Without, visits."
+        ),
     ] = None,
     sources: Annotated[
-        Path | None, typer.Option(metavar="S", help="The sources file. With no FILE, its topics are sampled.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The sources file. With no FILE, its topics are sampled."),
     ] = None,
     sample: Annotated[
         int, typer.Option(min=1, metavar="N", help="Records to read from each topic.")
     ] = 100_000,
-    broker: Broker = DEFAULT_BROKER,
-    prefix: Prefix = DEFAULT_PREFIX,
     as_json: AsJson = False,
 ) -> None:
     """Try an experiment on a sample of events, to catch a misspelt field or name before launch."""
@@ -138,56 +138,46 @@ def check(
         mapping = SourcesFile.load(sources)
         with progress_bar() as progress:
             census = Census(mapping, progress)
-            events = (
-                census.read([file])
-                if file
-                else run(_sampled(cluster(broker, prefix), mapping, census, sample))
-            )
+            events = census.read([file]) if file else run(_sampled(kafka(), mapping, census, sample))
             dry_run.raw_events(mapping, census, events)
     elif file:
+        require(not file.is_dir(), f"{file} is a folder. To read raw events from it, give --sources.")
         dry_run.visits(read_table(file))
     else:
         dry_run.findings.notes.append(
             "Only the settings were checked. Give a FILE or --sources to try events."
         )
     findings = dry_run.findings
-    if as_json:
-        print_json(findings)
-    elif findings.events:
-        _show(findings)
-    _warn(findings.notes)
+    answer(findings, *_described(findings), as_json=as_json)
+    note(*findings.notes)
     require(not findings.problems, "\n  ".join([f"{loaded.name} is not ready:", *findings.problems]))
     if not as_json:
-        console().print(f"No problems found. Next: stream-app apply {experiment}", soft_wrap=True)
+        say(f"No problems found. Next: stream-app apply {experiment}")
 
 
-async def _sampled(kafka: "Cluster", mapping: "SourcesFile", census: "Census", most: int) -> list["Events"]:
+async def _sampled(cluster: "Cluster", mapping: "SourcesFile", census: "Census", most: int) -> list["Events"]:
     from stream_app.offline.raw.batches import batch_of
     from stream_app.streaming.mapped import latest
 
     return [
         census.take(census.mappers[topic], batch_of(records, census.mappers[topic]))
-        async for topic, records in latest(kafka, mapping, most)
+        async for topic, records in latest(cluster, mapping, most)
     ]
 
 
-def _show(found: "Findings") -> None:
+def _described(found: "Findings") -> Iterator["RenderableType"]:
     from rich.table import Table
 
-    console().print(
+    if not found.events:
+        return
+    yield (
         f"{found.events:,} events: {found.matched:,} matched, {found.excluded:,} excluded, "
         f"{found.rejected:,} rejected.\n{found.visits:,} visits by {found.visitors:,} visitors; "
-        f"{found.rewards:,} rewards, of which {found.joined:,} joined.",
-        soft_wrap=True,
+        f"{found.rewards:,} rewards, of which {found.joined:,} joined."
     )
     if found.groups:
         table = Table("group", "visitors", "share", "in the model", box=None)
         for group in found.groups:
             expected = "" if group.model_share is None else f"{group.model_share:.1%}"
             table.add_row(group.group, f"{group.visitors:,}", f"{group.share:.1%}", expected)
-        console().print(table)
-
-
-def _warn(notes: Iterable[str]) -> None:
-    for note in notes:
-        console(stderr=True).print(f"Note: {note}", soft_wrap=True)
+        yield table

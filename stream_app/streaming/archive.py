@@ -1,30 +1,51 @@
 """One experiment's committed assignments or outcomes, as far back as their topic keeps them."""
 
 from collections.abc import AsyncIterator
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from stream_app.definition import Definition
 from stream_app.engine.decoding import UNDECODABLE
 from stream_app.errors import UserError
 from stream_app.events import Assignment, Outcome
+from stream_app.reports.export import exporting
+from stream_app.streaming.board import read_dossier
 from stream_app.streaming.cluster import Cluster
 from stream_app.streaming.public import decode
 from stream_app.streaming.reader import reading
 
 EVENTS_AT_ONCE = 65_536  # a Parquet row group, and all that is held in memory
 
+Topic = Literal["outcomes", "assignments"]
 
-def event_type(topic: Literal["outcomes", "assignments"]) -> type[Assignment | Outcome]:
+
+class Exported(NamedTuple):
+    rows: int
+    missing: int  # at least this many are past the topic's retention
+
+
+async def export(cluster: Cluster, name: str, topic: Topic, path: Path) -> Exported:
+    rows = 0
+    with exporting(path, _event_type(topic)) as add:
+        # The status is read first, so all that it counts is in the topic unless retention took it.
+        definition, status, *_ = await read_dossier(cluster, name)
+        async for events in _past_events(cluster, definition, topic):
+            add(events)
+            rows += len(events)
+    return Exported(rows, max((status.closed if topic == "outcomes" else status.visitors) - rows, 0))
+
+
+def _event_type(topic: Topic) -> type[Assignment | Outcome]:
     return Outcome if topic == "outcomes" else Assignment
 
 
-async def past_events(
-    cluster: Cluster, definition: Definition, topic: Literal["outcomes", "assignments"]
+async def _past_events(
+    cluster: Cluster, definition: Definition, topic: Topic
 ) -> AsyncIterator[list[Assignment | Outcome]]:
     # Events carry only the name, so a deleted namesake's are told apart by when they were written. Clocks
     # differ between machines, so that is done only where there was one.
     since = definition.started_at if definition.created > 1 else 0
-    kind, batch = event_type(topic), []
+    kind, batch = _event_type(topic), []
     async with reading(cluster, topic) as reader:
         async for records in reader.to_end():
             for record in records:

@@ -120,10 +120,14 @@ async def revise(cluster: Cluster, name: str, act: Callable[[Definition], Defini
         return definition
 
 
+async def read_catalogue(cluster: Cluster) -> Catalogue:
+    async with _editing(cluster) as editor:
+        return editor.catalogue
+
+
 async def statuses(cluster: Cluster, name: str | None = None) -> list[Status]:
     """The learner's last word on one experiment, or on all."""
-    async with _editing(cluster) as editor:
-        catalogue = editor.catalogue
+    catalogue = await read_catalogue(cluster)
     definitions = [catalogue.find(name)] if name is not None else list(catalogue.definitions.values())
     async with reading(cluster, "status") as reader:
         stored = await reader.latest({definition.id.encode() for definition in definitions})

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from stream_app.durations import MINUTE, SECOND
 from stream_app.engine.engine import Engine
 from stream_app.errors import UserError, require
 from stream_app.events import Alert, Assignment
-from stream_app.offline.replay.replay import Log, Replay
+from stream_app.offline.replay.replay import read_log
+from stream_app.offline.replay.result import Replay
+from stream_app.offline.runs import generator, require_whole
 from stream_app.status import Status
 from stream_app.streaming import control
 from stream_app.streaming.cluster import Cluster
@@ -56,13 +60,16 @@ class _Rewards:
             yield batch
 
 
-def replay_live(cluster: Cluster, experiment: Experiment, log: Log, *, seed: int = 0) -> Replay:
-    return asyncio.run(_replay(cluster, experiment, log, seed))
-
-
-async def _replay(cluster: Cluster, experiment: Experiment, log: Log, seed: int) -> Replay:
+async def replay_live(cluster: Cluster, path: Path, file: Path, *, seed: int = 0, **columns: Any) -> Replay:
+    """`columns` name the log's, as for a replay in memory."""
+    require_whole("seed", seed, 0)
+    experiment = Experiment.load(path)
     grouping = Engine(experiment).grouping
     require(experiment.seasons is None, "--live sends every row now, so it has no seasons. Replay in memory.")
+    log = read_log(experiment, file, grouping.model, **columns)
+    # Rewards are drawn by group and arm, which fixed shares do not tilt, however unequal.
+    if columns.get("probability"):
+        log = log.evened(generator(seed, 0))
     rewards = _Rewards(log.rewards, log.profiles(grouping).groups, seed)
     columns = {feature.name: log.table.find(feature.name) for feature in grouping.features}
     rows = [{name: row[column] for name, column in columns.items()} for row in log.table.records()]

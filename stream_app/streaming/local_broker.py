@@ -1,18 +1,26 @@
 """One Apache Kafka node on loopback, run from Kafka's own jars."""
 
 import base64
+import errno
+import fcntl
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
+
+from aiokafka.admin import NewTopic
+from aiokafka.errors import TopicAlreadyExistsError
 
 from stream_app.errors import UserError, require
+from stream_app.streaming.cluster import Cluster
+from stream_app.streaming.topics import DEFAULT_PARTITIONS
 
 KAFKA_VERSION = "4.4.0"
 # Without slf4j-simple the broker logs nothing.
@@ -40,7 +48,7 @@ class LocalBroker:
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{controller}",
             "log.dirs": (self.data / "kafka").as_posix(),
-            "num.partitions": 4,
+            "num.partitions": DEFAULT_PARTITIONS,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
             "transaction.state.log.num.partitions": 1,
@@ -64,25 +72,38 @@ class LocalBroker:
         self.stop()
 
     def launch(self, cluster_id: str | None = None) -> None:
-        require(
-            not _is_open(self.port),
-            f"port {self.port} is in use. Stop what holds it, or choose another --port.",
-        )
+        require_free(self.port)
         java = [find_java(), "-Xmx1g", "-XX:+UseSerialGC", "-cp", classpath()]
         properties = self.data / "server.properties"
-        try:
-            self.data.mkdir(parents=True, exist_ok=True)
+        with self._claim() as lock, self.log.open("wb") as log:
             lines = "".join(f"{key}={value}\n" for key, value in self._settings.items())
             properties.write_text(re.sub(r"[^\x00-\x7f]", lambda c: f"\\u{ord(c[0]):04x}", lines))
-        except OSError as error:
-            raise UserError(f"cannot keep Kafka's data in {self.data}: {error.strerror}") from None
-        with self.log.open("wb") as log:
             if not (self.data / "kafka" / "meta.properties").exists():
                 identity = f"--cluster-id={cluster_id or new_cluster_id()}"
                 formatting = [*java, "kafka.tools.StorageTool", "format", identity, "-c", str(properties)]
                 if subprocess.run(formatting, stdout=log, stderr=log, check=False).returncode:
                     raise self._failure("could not format its data folder")
-            self.process = subprocess.Popen([*java, "kafka.Kafka", str(properties)], stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                [*java, "kafka.Kafka", str(properties)], stdout=log, stderr=log, pass_fds=[lock.fileno()]
+            )
+
+    def _claim(self) -> BinaryIO:
+        """A lock for Kafka to inherit. Its own does not keep a second broker from killing the first."""
+        try:
+            self.data.mkdir(parents=True, exist_ok=True)
+            lock = (self.data / "broker.lock").open("wb")
+        except OSError as error:
+            raise UserError(
+                f"cannot keep Kafka's data in {self.data}: {error.strerror}. Choose another --data."
+            ) from None
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.close()
+            raise UserError(
+                f"a broker is running on {self.data} already. Use that one, or choose another --data."
+            ) from None
+        return lock
 
     def wait_until_ready(self) -> None:
         assert self.process is not None
@@ -92,6 +113,12 @@ class LocalBroker:
                 raise self._failure("did not start")
             time.sleep(0.1)
 
+    def wait(self) -> None:
+        """Until Kafka ends, which is a failure unless it was told to."""
+        assert self.process is not None
+        if (code := self.process.wait()) not in (0, 128 + signal.SIGINT, 128 + signal.SIGTERM):
+            raise self._failure(f"exited with {code}")
+
     def stop(self) -> None:
         if self.process is not None:
             stop_process(self.process)
@@ -100,6 +127,14 @@ class LocalBroker:
         lines = self.log.read_text(errors="replace").splitlines()
         causes = [line for line in lines if re.match(r"(Caused by: )?[\w.$]+(Exception|Error)\b", line)]
         return UserError(f"Kafka {what}: {(causes or lines or ['no output'])[-1]} (its log is {self.log})")
+
+
+async def create_topics(cluster: Cluster, names: Iterable[str]) -> None:
+    """Stand-ins for a team's own topics, which nothing creates on a real cluster."""
+    async with cluster.administering() as admin:
+        answer = await admin.create_topics([NewTopic(name, DEFAULT_PARTITIONS, 1) for name in set(names)])
+    for name, code, why in answer.topic_errors:
+        require(code in (0, TopicAlreadyExistsError.errno), f"--topic {name}: {why}")
 
 
 def stop_process(process: subprocess.Popen[bytes], patience: float = 30) -> None:
@@ -148,6 +183,9 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _is_open(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def require_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        why = "is in use" if error.errno == errno.EADDRINUSE else "is not open to this user"
+        raise UserError(f"port {port} {why}. Choose another --port.") from None

@@ -20,6 +20,11 @@ T = TypeVar("T")
 EVENTS_AT_ONCE = 20_000
 
 
+async def send_events(cluster: Cluster, name: str, events: Iterable[Mapping[str, Any]]) -> int:
+    async with cluster.producing() as producer:
+        return await publish(producer, cluster.topic(name), events)
+
+
 async def publish(producer: AIOKafkaProducer, topic: str, events: Iterable[Mapping[str, Any]]) -> int:
     """Write events as JSON, each visitor's in order, and return how many once Kafka has them all."""
     partitions, remaining, count = len(await producer.partitions_for(topic)), iter(events), 0

@@ -81,7 +81,7 @@ def test_a_model_with_one_group_and_no_series_is_drawn(run, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fit shop.csv --reward bought -o shop.csv", "would overwrite the data"),
+        ("fit shop.csv --reward bought -o shop.csv", "would overwrite an input"),
         ("fit shop.csv --reward bought -o none/shop.model", "there is no folder none"),
         ("describe shop.csv", "shop.csv is not a stream-app model"),
         ("describe shop.model --plot shop.csv", "Cannot write plots"),

@@ -145,7 +145,7 @@ def test_where_topics_cannot_be_created_the_topics_and_permissions_are_listed(tm
     assert all(deployment.topic(topic.name) in str(refused.value) for topic in TOPICS)
 
 
-def test_mistakes_say_what_to_do_next(deployment, served, tmp_path):
+def test_mistakes_say_what_to_do_next(broker, deployment, served, tmp_path):
     assert "stream-app broker" in refusal(command("status", "--broker", f"127.0.0.1:{free_port()}"))
     assert "stream-app apply" in refusal(deployment.command("status"))
     assert "Did you mean 'alerts'" in refusal(deployment.command("tail", "alert"))
@@ -153,11 +153,23 @@ def test_mistakes_say_what_to_do_next(deployment, served, tmp_path):
     assert "another --port" in refusal(
         command("broker", "--port", served.workers[0].port, "--data", tmp_path)
     )
+    assert "another --port" in refusal(command("demo", "--port", served.workers[0].port))
+    assert "running on" in refusal(command("broker", "--port", free_port(), "--data", broker.data))
     no_java = refusal(
         command("broker", "--port", free_port(), "--data", tmp_path, env={"PATH": str(tmp_path)})
     )
     assert "Java 17" in no_java
     assert "replay" in no_java
+
+
+def test_send_refuses_what_would_be_lost_or_miscounted_and_sends_nothing(deployment, tmp_path):
+    deployment.apply("basket", reward={"kind": "amount"})
+    (file := tmp_path / "orders.csv").write_text("visitor_id,total\n7,59.90\n")
+    assert "Did you mean 'basket'" in refusal(
+        deployment.command("send", "visits", file, "--experiment=baskt")
+    )
+    assert "'total'" in refusal(deployment.command("send", "rewards", file))
+    assert deployment.events("visits") == deployment.events("rewards") == []
 
 
 def test_the_demo_reaches_its_verdict_and_ctrl_c_leaves_no_process_behind():
