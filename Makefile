@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint schemas
+.PHONY: demo test test-full bench lint schemas docs
 
 demo: .venv/.product
 	$(BIN)/stream-app demo --exit
@@ -14,6 +14,10 @@ test: .venv/.test
 test-full: .venv/.test
 	$(BIN)/python -m pytest tests_full
 
+# In a venv of its own, since the peers pin versions that the tests do not want.
+bench: .venv-bench/.bench
+	.venv-bench/bin/python -m benchmarks
+
 lint: .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -23,9 +27,12 @@ lint: .venv/.lint
 schemas: .venv/.product
 	$(BIN)/python -m stream_app.schemas schemas
 
-$(BIN)/python:
+docs: .venv/.product
+	$(BIN)/python -m stream_app.cli.reference > docs/commands.md
+
+$(BIN)/python .venv-bench/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stream-app needs Python 3.11 or newer: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(@:/bin/python=)
 
 .venv/.product: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
@@ -33,4 +40,8 @@ $(BIN)/python:
 
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+.venv-bench/.bench: pyproject.toml | .venv-bench/bin/python
+	.venv-bench/bin/python -m pip install --quiet --editable '.[bench]'
 	@touch $@
