@@ -61,3 +61,16 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.experiment }} has the health alert {{ $labels.kind }}. Run `stream-app status` before you trust its verdict."
+
+      - alert: StreamAppWebhookFailing
+        expr: sum by (job) (rate(stream_app_webhook_deliveries_total{result="failed"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The webhook keeps failing, so verdicts are not reaching it. The workers' logs say why.
+
+      - alert: StreamAppWebhookSkipped
+        expr: sum by (job) (increase(stream_app_webhook_deliveries_total{result="skipped"}[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The webhook refused an alert, which will not be sent again. Run `stream-app tail alerts`.

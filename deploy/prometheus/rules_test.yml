@@ -135,3 +135,26 @@ tests:
             exp_annotations:
               summary: checkout has the health alert no_rewards. Run `stream-app status` before you trust its verdict.
       - { alertname: StreamAppExperimentUnhealthy, eval_time: 26m, exp_alerts: [] }
+
+  - name: a webhook that keeps failing or refuses an alert is reported, and one failure is not
+    interval: 1m
+    input_series:
+      - series: 'stream_app_webhook_deliveries_total{job="stream-app",instance="a",result="failed"}'
+        values: 0 1x19 2+1x20
+      - series: 'stream_app_webhook_deliveries_total{job="stream-app",instance="a",result="skipped"}'
+        values: 0x19 1x20
+    alert_rule_test:
+      - { alertname: StreamAppWebhookFailing, eval_time: 12m, exp_alerts: [] }
+      - { alertname: StreamAppWebhookSkipped, eval_time: 12m, exp_alerts: [] }
+      - alertname: StreamAppWebhookFailing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: stream-app }
+            exp_annotations:
+              summary: The webhook keeps failing, so verdicts are not reaching it. The workers' logs say why.
+      - alertname: StreamAppWebhookSkipped
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: stream-app }
+            exp_annotations:
+              summary: The webhook refused an alert, which will not be sent again. Run `stream-app tail alerts`.

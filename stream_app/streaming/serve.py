@@ -104,7 +104,7 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
             "following status": board.run(),
         }
         if webhook:
-            duties["the webhook"] = deliver_alerts(cluster, webhook)
+            duties["the webhook"] = deliver_alerts(cluster, webhook, metrics.deliveries)
         tasks += [asyncio.create_task(vital(what, duty)) for what, duty in duties.items()]
         await stopping.wait()
 

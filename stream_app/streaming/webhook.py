@@ -7,6 +7,7 @@ group's offset says where to resume, and a dead endpoint holds up nothing but la
 import asyncio
 import html
 import logging
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,7 @@ from stream_app.errors import UserError
 from stream_app.streaming.cluster import Cluster
 from stream_app.streaming.public import decode
 from stream_app.streaming.secrets import secret
+from stream_app.web.metrics import Delivery
 
 log = logging.getLogger("stream_app.worker")
 
@@ -49,22 +51,29 @@ def payload(alert: dict[str, Any]) -> dict[str, Any]:
     return {**alert, "text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
 
-async def deliver_alerts(cluster: Cluster, url: str) -> None:
-    """Runs for ever, through any failure of the endpoint or of Kafka."""
+async def deliver_alerts(cluster: Cluster, url: str, deliveries: Counter[Delivery]) -> None:
+    """Runs for ever, through any failure of the endpoint or of Kafka, and counts each try."""
     group, timeout = f"{cluster.prefix}-webhook", aiohttp.ClientTimeout(REQUEST_SECONDS)
     async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
         while True:
             try:
                 async with cluster.consuming(group_id=group, enable_auto_commit=False) as consumer:
-                    await _Courier(consumer, session, url).run(cluster.topic("alerts"))
+                    await _Courier(consumer, session, url, deliveries).run(cluster.topic("alerts"))
             except (KafkaError, UserError, OSError) as error:
+                deliveries["failed"] += 1
                 log.warning("The webhook cannot read alerts, and will try again: %s", error)
                 await asyncio.sleep(REQUEST_SECONDS)
 
 
 class _Courier(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, consumer: AIOKafkaConsumer, session: aiohttp.ClientSession, url: str) -> None:
-        self._consumer, self._session, self._url = consumer, session, url
+    def __init__(
+        self,
+        consumer: AIOKafkaConsumer,
+        session: aiohttp.ClientSession,
+        url: str,
+        deliveries: Counter[Delivery],
+    ) -> None:
+        self._consumer, self._session, self._url, self._deliveries = consumer, session, url, deliveries
         self._busy = asyncio.Lock()
         self._failures = self._refusals = 0
 
@@ -117,6 +126,7 @@ class _Courier(ConsumerRebalanceListener):  # type: ignore[misc]
             # A redirect is no delivery: following one would turn the POST into a GET.
             async with self._session.post(self._url, json=body, allow_redirects=False) as response:
                 if 200 <= response.status < 300:
+                    self._deliveries["delivered"] += 1
                     return 0
                 problem = f"HTTP {response.status}"
                 self._refusals += response.status in REFUSALS
@@ -125,9 +135,11 @@ class _Courier(ConsumerRebalanceListener):  # type: ignore[misc]
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             problem = type(error).__name__  # its text may hold the URL
         if self._refusals == TRIES_IF_REFUSED:
+            self._deliveries["skipped"] += 1
             log.error("The webhook refused alert %s (%s); it is skipped", body.get("alert_id"), problem)
             return 0
         pause = min(max(FIRST_PAUSE * 2.0 ** min(self._failures, 10), asked), LONGEST_PAUSE)
         self._failures += 1
+        self._deliveries["failed"] += 1
         log.warning("The webhook failed (%s); alert %s waits %.0f s", problem, body.get("alert_id"), pause)
         return pause

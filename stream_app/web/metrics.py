@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
@@ -18,6 +18,8 @@ from stream_app.engine.trial import Trial
 from stream_app.events import HealthKind, RejectReason, Verdict
 from stream_app.status import RewardCounts, Status
 from stream_app.tallies import COUNTS
+
+Delivery = Literal["delivered", "failed", "skipped"]  # what came of a try to post an alert
 
 LATENCY_BOUNDS_MS = (5, 10, 25, 50, 100, 200, 500, 1000, 5000, 30_000)
 
@@ -44,6 +46,7 @@ class _Counted:
 class Metrics(Collector):
     def __init__(self) -> None:
         self.owned: Callable[[], Owned] = Owned
+        self.deliveries: Counter[Delivery] = Counter(dict.fromkeys(get_args(Delivery), 0))
         self._experiments: dict[str, _Counted] = {}
         self._rejected = Counter(dict.fromkeys(get_args(RejectReason), 0))
         self._raw = Counter(dict.fromkeys(raw.RESULTS, 0))
@@ -78,7 +81,10 @@ class Metrics(Collector):
         self._raw.update(output.raw)
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._counters()
+        yield from self._experiment_counters()
+        yield _totals("rejected", "Records sent to the rejected topic.", "reason", self._rejected)
+        yield _totals("source_events", "Raw events, by what became of them.", "result", self._raw)
+        yield _totals("webhook_deliveries", "Tries to post an alert.", "result", self.deliveries)
         owned = self.owned()
         yield from _partition_gauges(owned)
         yield from _learner_gauges(owned.statuses)
@@ -90,12 +96,10 @@ class Metrics(Collector):
             sum_value=self._latency_sum / 1000,
         )
 
-    def _counters(self) -> Iterator[Metric]:
+    def _experiment_counters(self) -> Iterator[Metric]:
         assignments = _counter("assignments", "Assignments published.", "experiment", "group", "arm")
         rewards = _counter("rewards", "Rewards, by what became of them.", "experiment", "result")
         fallbacks = _counter("fallbacks", "Visits with a missing or unknown feature.", "experiment")
-        rejected = _counter("rejected", "Records sent to the rejected topic.", "reason")
-        sourced = _counter("source_events", "Raw events, by what became of them.", "result")
         for counted in self._experiments.values():
             definition, counts = counted.definition, dict(zip(COUNTS, counted.counts.tolist(), strict=True))
             for group, row in zip((*definition.groups, ""), counted.assignments.tolist(), strict=True):
@@ -105,10 +109,7 @@ class Metrics(Collector):
             for result in RewardCounts.__struct_fields__:
                 rewards.add_metric([definition.name, result], counts[result])
             fallbacks.add_metric([definition.name], counts["fallbacks"])
-        for family, totals in ((rejected, self._rejected), (sourced, self._raw)):
-            for label, count in totals.items():
-                family.add_metric([label], count)
-        yield from (assignments, rewards, fallbacks, rejected, sourced)
+        yield from (assignments, rewards, fallbacks)
 
 
 def _partition_gauges(owned: Owned) -> Iterator[Metric]:
@@ -152,6 +153,13 @@ def _learner_gauges(statuses: Sequence[Status]) -> Iterator[Metric]:
             for verdict in get_args(Verdict):
                 verdicts.add_metric([name, arm.arm, verdict], arm.verdict == verdict)
     yield from (visitors, allocation, lift, bounds, risk, verdicts, health)
+
+
+def _totals(name: str, meaning: str, label: str, counts: Mapping[Any, int]) -> CounterMetricFamily:
+    family = _counter(name, meaning, label)
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family
 
 
 def _counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import re
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -63,8 +65,8 @@ def endpoint(deployment, monkeypatch):
 
 @contextmanager
 def delivering(deployment, endpoint):
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(webhook.deliver_alerts(deployment.cluster, endpoint.url))
+    loop, deliveries = asyncio.new_event_loop(), Counter()
+    task = loop.create_task(webhook.deliver_alerts(deployment.cluster, endpoint.url, deliveries))
 
     def run():
         with suppress(asyncio.CancelledError):
@@ -73,7 +75,7 @@ def delivering(deployment, endpoint):
     thread = threading.Thread(target=run)
     thread.start()
     try:
-        yield
+        yield deliveries
     finally:
         loop.call_soon_threadsafe(task.cancel)
         thread.join()
@@ -110,8 +112,9 @@ def test_failures_are_retried_in_order_ever_later_and_a_refused_alert_is_skipped
 ):
     endpoint.script = [429, 500, HANG_UP, 302, 404, 200, 400, 400, 400]
     deployment.send("alerts", [alert("first"), alert("refused"), alert("last")])
-    with delivering(deployment, endpoint):
-        eventually(lambda: "last" in endpoint.accepted)
+    with delivering(deployment, endpoint) as deliveries:
+        eventually(lambda: deliveries["delivered"] == 2)
+    assert deliveries == {"delivered": 2, "failed": 7, "skipped": 1}
     assert [body["alert_id"] for body in endpoint.tried] == 6 * ["first"] + 3 * ["refused"] + ["last"]
     least_pauses = [1, 0.04, 0.08, 0.16, 0.32]
     assert all(endpoint.times[n + 1] - endpoint.times[n] >= pause for n, pause in enumerate(least_pauses))
@@ -158,6 +161,7 @@ def test_a_dead_endpoint_never_holds_up_the_stream(deployment, endpoint, tmp_pat
     eventually(lambda: worker.check_alive() or endpoint.tried)
     deployment.visit("alive", range(100))
     deployment.status_when("alive", lambda status: status.closed == 100)
+    assert re.search(r'webhook_deliveries_total{result="failed"} [1-9]', worker.get("/metrics")[1])
     endpoint.status = 200
     eventually(lambda: "waiting" in endpoint.accepted, patience=300)
     assert "The webhook failed" in worker.log.read_text()
