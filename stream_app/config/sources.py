@@ -22,6 +22,11 @@ HEADER = "header:"  # starts the path of a Kafka header
 TAKEN = ("visitor_id", "timestamp", "reward", history.COLUMN)  # a dataset's own columns
 _KEY = re.compile(r'[^"\\\x00-\x1f]+')  # as msgspec takes a field's name
 
+# Snowplow's analytics SDKs name an entity's list, and an event's own data, after its schema.
+_SESSION = "contexts_com_snowplowanalytics_snowplow_client_session_1.0"
+_TRANSACTION = "contexts_com_snowplowanalytics_snowplow_ecommerce_transaction_1.0"
+_SHOP_ACTION = "unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1"
+
 PRESETS: Mapping[str, Mapping[Role, Paths]] = MappingProxyType(
     {
         # A call has `anonymousId`, `userId` or both. Only `track` calls have `event`. Segment's own
@@ -34,14 +39,15 @@ PRESETS: Mapping[str, Mapping[Role, Paths]] = MappingProxyType(
             "value": ("properties.revenue", "properties.total"),
             "reward_id": ("properties.order_id", "properties.orderId"),
         },
-        # Enriched events, as the analytics SDKs write them. Every structured event has the name "event".
+        # Apps have no `domain_userid`. All structured events share one `event_name`, and so do all of the
+        # e-commerce plugin's, from a product view to an order.
         "snowplow": {
-            "visitor_id": ("domain_userid", "user_id"),
-            "event": ("se_action", "event_name", "event"),
+            "visitor_id": ("domain_userid", f"{_SESSION}.userId", "user_id"),
+            "event": ("se_action", f"{_SHOP_ACTION}.type", "event_name", "event"),
             "timestamp": ("derived_tstamp", "collector_tstamp"),
             "event_id": "event_id",
-            "value": ("tr_total", "se_value"),
-            "reward_id": "tr_orderid",
+            "value": ("tr_total", f"{_TRANSACTION}.revenue", "se_value"),
+            "reward_id": ("tr_orderid", f"{_TRANSACTION}.transaction_id"),
         },
         "cloudevents": {"visitor_id": "subject", "event": "type", "timestamp": "time", "event_id": "id"},
     }

@@ -92,6 +92,28 @@ def test_snowplow():
     assert found.features == [["iOS", None, None]]
 
 
+def test_snowplows_ecommerce_plugin_in_an_app():
+    vendor = "com_snowplowanalytics_snowplow"
+
+    def action(kind, **more):
+        return {
+            "event": "unstruct",
+            "event_name": "snowplow_ecommerce_action",
+            f"unstruct_event_{vendor}_ecommerce_snowplow_ecommerce_action_1": {"type": kind},
+            f"contexts_{vendor}_client_session_1": [{"userId": "install-1"}],
+            **more,
+        }
+
+    order = {f"contexts_{vendor}_ecommerce_transaction_1": [{"transaction_id": "T1", "revenue": 59.9}]}
+    orders = (action("transaction", event_id=event_id, user_id="u", **order) for event_id in "12")
+    found = mapped(action("product_view"), *orders, preset="snowplow")
+    assert essentials(found) == [
+        ("install-1", "product_view", WRITTEN, 1),
+        *2 * [("install-1", "transaction", WRITTEN, 59.9)],
+    ]
+    assert found.rows["reward_id"][1] == found.rows["reward_id"][2]
+
+
 def test_a_cloudevent_is_the_same_in_structured_and_binary_mode():
     attributes = {
         "specversion": "1.0",
