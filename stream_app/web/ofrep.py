@@ -12,12 +12,13 @@ from stream_app.web.service import SERVICE, Refusal, Unavailable
 
 
 class _Evaluation(msgspec.Struct):
-    context: dict[str, msgspec.Raw] = {}
+    context: dict[str, msgspec.Raw] | None = None
 
 
 class _Failure(Exception):
     def __init__(self, code: str, detail: str) -> None:
-        self.body = {"errorCode": code, "errorDetails": detail}
+        super().__init__(detail)
+        self.code = code
 
 
 def routes() -> list[web.RouteDef]:
@@ -54,9 +55,7 @@ async def evaluate_all(request: web.Request) -> web.Response:
     except Unavailable as error:
         return json_response({"errorDetails": str(error)}, error.status)
     flags = [
-        _success(answer)
-        if isinstance(answer, Assignment)
-        else {"key": name, "errorCode": "INVALID_CONTEXT", "errorDetails": str(answer)}
+        _success(answer) if isinstance(answer, Assignment) else {"key": name, **_error(answer)}
         for name, answer in zip(names, answers, strict=True)
     ]
     return json_response({"flags": flags})
@@ -64,10 +63,10 @@ async def evaluate_all(request: web.Request) -> web.Response:
 
 async def _context(request: web.Request) -> dict[str, msgspec.Raw]:
     try:
-        context = msgspec.json.decode(await request.read(), type=_Evaluation).context
+        context = msgspec.json.decode(await request.read(), type=_Evaluation).context or {}
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise _Failure("PARSE_ERROR", str(error)) from None
-    if bytes(context.get("targetingKey", b"null")) == b"null":
+    if bytes(context.get("targetingKey", b"null")) in (b"null", b'""'):
         raise _Failure("TARGETING_KEY_MISSING", "context.targetingKey must hold the visitor's id")
     return context
 
@@ -96,8 +95,12 @@ def _success(assignment: Assignment) -> dict[str, Any]:
     }
 
 
-def _error(error: _Failure | Refusal) -> dict[str, str]:
-    if isinstance(error, _Failure):
-        return error.body
-    code = "FLAG_NOT_FOUND" if error.reason == "unknown_experiment" else "INVALID_CONTEXT"
+def _error(error: BaseException) -> dict[str, str]:
+    match error:
+        case _Failure(code=code):
+            pass
+        case Refusal(reason=reason):
+            code = "FLAG_NOT_FOUND" if reason == "unknown_experiment" else "INVALID_CONTEXT"
+        case _:
+            code = "GENERAL"
     return {"errorCode": code, "errorDetails": str(error)}

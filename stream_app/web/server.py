@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler, Middleware
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.aiohttp import make_aiohttp_handler
 from yarl import URL
 
 from stream_app import limits
@@ -29,17 +29,13 @@ def application(token: str | None, service: Service, metrics: Metrics) -> web.Ap
             return web.Response(text="ready\n")
         return web.Response(text="compiling kernels or recovering state\n", status=503)
 
-    async def scrape(_: web.Request) -> web.Response:
-        return web.Response(
-            body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
-        )
-
     async def describe(_: web.Request) -> web.Response:
         return api.json_response(openapi.document())
 
     app = web.Application(middlewares=[_guard(token)], client_max_size=limits.EVENT_BYTES)
     app[SERVICE], app[api.ADMISSION] = service, api.Admission()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", scrape)])
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes([web.get("/metrics", make_aiohttp_handler(metrics.registry))])
     app.add_routes([web.get("/openapi.json", describe), *api.routes(), *ofrep.routes(), *page.routes()])
     return app
 

@@ -12,6 +12,7 @@ from openfeature import api
 from openfeature.contrib.provider.ofrep import OFREPProvider
 from openfeature.evaluation_context import EvaluationContext
 from openfeature.exception import ErrorCode
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from stream_app import limits
 from tests.kafka import eventually
@@ -98,11 +99,22 @@ def test_openfeatures_python_provider_gets_arms_and_the_bulk_form_enrols_nobody(
     assert (evaluate("flag", "qa").value, evaluate("flag", "qa").reason) == ("b", "TARGETING_MATCH")
     assert evaluate("nope", "0").error_code == ErrorCode.FLAG_NOT_FOUND
     assert evaluate("flag", None).error_code == ErrorCode.TARGETING_KEY_MISSING
+    for context in (None, {"targetingKey": ""}):
+        failure = call(worker, "/ofrep/v1/evaluate/flags/flag", {"context": context})
+        assert (failure.status_code, failure.json()["errorCode"]) == (400, "TARGETING_KEY_MISSING")
     assert {visitor: in_bulk(visitor) for visitor in arms} == {
         v: (arm, "returning") for v, arm in arms.items()
     }
     assert in_bulk("stranger") == ("a", "not_enrolled")
     assert "stranger" not in {each["visitor_id"] for each in served.events("assignments", "flag")}
+
+
+def test_metrics_come_in_the_format_that_the_scraper_asks_for(served):
+    [worker] = served.workers
+    plain = call(worker, "/metrics", headers={"Accept": "text/plain;version=0.0.4"})
+    assert "version=0.0.4" in plain.headers["Content-Type"]
+    newer = call(worker, "/metrics", headers={"Accept": "application/openmetrics-text;version=1.0.0"})
+    assert "stream_app_serving" in {family.name for family in text_string_to_metric_families(newer.text)}
 
 
 def test_pages_of_other_sites_cannot_use_a_local_worker(served):
