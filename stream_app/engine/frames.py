@@ -20,6 +20,7 @@ from stream_app.model.features import Column, Feature, Kind, Series, category
 from stream_app.model.model import Coded, Columns
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+CATEGORIES = frozenset({str, int, bool, float, type(None)})
 
 
 class FrameReader:
@@ -81,11 +82,13 @@ def _plainly(kind: Kind, values: Any) -> Column | Coded | None:
 
 def _arrow(values: Any) -> Any:
     """One Arrow array, or None if the values are not all of one type."""
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if not isinstance(values, str | bytes | Mapping):
         with suppress(pa.ArrowException, TypeError, OverflowError):
             chunked = hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc")
             array = pa.chunked_array(values) if chunked else pa.array(values, from_pandas=True)
-            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+            return _arrow(array) if isinstance(array, pa.ChunkedArray) else array
     return None
 
 
@@ -104,9 +107,9 @@ def _series(values: Any) -> Series | None:
 def _categories(values: Any) -> Coded | None:
     if (array := _arrow(values)) is None or pa.types.is_nested(array.type):
         return None
-    coded = array.dictionary_encode()
+    coded = array if isinstance(array, pa.DictionaryArray) else array.dictionary_encode()
     distinct = coded.dictionary.to_pylist()
-    if not all(isinstance(value, str | int | float | None) for value in distinct):
+    if not CATEGORIES.issuperset(map(type, distinct)):
         return None
     codes = coded.indices.cast(pa.int64()).fill_null(-1) if coded.null_count else coded.indices
     return Coded([*map(category, distinct), None], codes.to_numpy())

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from stream_app import limits
-from stream_app.arrays import Bools, Floats, Ints
+from stream_app.arrays import Bools, Ints, Rows
 from stream_app.config.experiment import Experiment
 from stream_app.definition import EVERYONE
 from stream_app.engine.enrolling import NO_GROUP
@@ -24,7 +24,7 @@ class Profiles(NamedTuple):
 
     groups: Ints
     fallbacks: int = 0
-    context: Floats | None = None  # [visitor, column], for LinUCB; None stands for the one-hot of the group
+    context: Rows | None = None  # TERM[visitor, term]; None stands for the one-hot of the group
 
     def take(self, rows: slice | Ints | Bools) -> "Profiles":
         """Some of the visitors. `fallbacks` is not known by row, so it is left out."""
@@ -40,12 +40,7 @@ class Grouping:
         # How many columns a contextual policy's context has, and how many can be non-zero at once.
         self.context_width = self.context_terms = 0
         if model and policy_class(experiment).contextual:
-            # One-hot columns add up to a constant; without any, the regression needs one of its own.
-            constant = not any(source.levels for source in model.inputs)
-            self.context_width, self.context_terms = (
-                model.context_width + constant,
-                len(model.inputs) + constant,
-            )
+            self.context_width, self.context_terms = model.design.width, model.design.terms
             widest = math.isqrt(limits.LINEAR_TERMS // len(experiment.arms))
             require(
                 self.context_width <= widest,
@@ -61,11 +56,8 @@ class Grouping:
     def profiles(self, columns: Columns, timestamps: Ints) -> Profiles:
         rows = len(timestamps)
         if self.model:
-            encoding = self.model.encode(columns, rows)
-            context = self.model.context(columns, encoding) if self.context_width else None
-            if context is not None and context.shape[1] < self.context_width:
-                context = np.column_stack([context, np.ones(rows)])
-            return Profiles(encoding.groups, encoding.fallbacks, context)
+            encoding = self.model.encode(columns, rows, with_context=self.context_width > 0)
+            return Profiles(encoding.groups, encoding.fallbacks, encoding.context)
         if self._seasons:
             return Profiles(self._seasons.at(timestamps))
         if not self.features:

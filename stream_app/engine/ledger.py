@@ -15,6 +15,7 @@ from stream_app.engine.log import Extent, Log, MutableLog
 from stream_app.engine.rows import name_hash
 from stream_app.engine.store import Records, Store
 from stream_app.engine.waiting import WaitingRewards
+from stream_app.model.context import TERM
 from stream_app.tallies import CLOSED, COUNTS, DELAY_BUCKETS, IGNORED, LIVE, ORPHAN, Slice, no_moments
 
 # Slices grow with the ledger between these sizes, so that the learner's early cohorts stay small
@@ -59,7 +60,7 @@ class Ledger:
         self._waiting = waiting
         self._visitors = Log(f"{self.name}/visitors", enrolling.VISITOR)
         self._windows = MutableLog(f"{self.name}/windows", enrolling.WINDOW)
-        terms = np.dtype([("terms", contexts.TERM, (grouping.context_terms or 1,))])
+        terms = np.dtype([("terms", TERM, (grouping.context_terms or 1,))])
         self._contexts = Log(f"{self.name}/contexts", terms)  # row for row with the windows, or empty
         self._no_contexts = self._contexts.rows()["terms"]
         self._by_key = Index(self._visitors, "key")
@@ -82,7 +83,7 @@ class Ledger:
         return int(self._visitors.rows()[-self.open_windows]["plan"]) if self.open_windows else current
 
     def enrol(
-        self, visits: Rows, choices: Rows, context: Floats | None, enrolled: Floats, watermark: int
+        self, visits: Rows, choices: Rows, context: Rows | None, enrolled: Floats, watermark: int
     ) -> None:
         """Add the visitors chosen as new, and correct the choices of those already here."""
         spare = len(visits)

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stream_app.model.model import Encoding, Model, warm_up
+    from stream_app.model.model import Encoding, Model
 
-__all__ = ["Encoding", "Model", "warm_up"]
+__all__ = ["Encoding", "Model"]
 
 
 def __getattr__(name: str) -> object:

@@ -19,7 +19,6 @@ from stream_app.model.features import Categories, Kind, Series, folded
 
 LEVELS = 256  # a category's commonest values are learnt, and the rest count as never seen
 CONTEXT_LEVELS = 32  # of which this many get a column: a linear model's cost grows with the square
-CONTEXT_DEVIATIONS = 10.0  # standardised numbers are clipped here, so one wild value cannot swamp the rest
 
 
 class _Input(msgspec.Struct, frozen=True, tag=str.lower, dict=True):
@@ -47,16 +46,6 @@ class _Quantity(_Input, frozen=True):
         mean, sd = (known / unit).mean() * unit, (known / unit).std() * unit
         return cls(name, float(mean), float(sd) or 1.0, binary=bool(np.isin(known, (0, 1)).all()))
 
-    def fill(self, context: Floats, values: Floats) -> None:
-        with np.errstate(over="ignore"):
-            scores = ((values - self.mean) / self.sd).clip(-CONTEXT_DEVIATIONS, CONTEXT_DEVIATIONS)
-        context[:, 0] = np.where(np.isnan(values), 0.0, scores)
-
-
-class _OneHot(_Input, frozen=True):
-    def fill(self, context: Floats, values: Floats) -> None:
-        context[:] = values[:, None] == np.arange(context.shape[1])
-
 
 class Number(_Quantity, frozen=True):
     kind: ClassVar[Kind] = "number"
@@ -74,7 +63,7 @@ class Mean(_Quantity, frozen=True):
         return column.means()
 
 
-class Category(_OneHot, frozen=True):
+class Category(_Input, frozen=True):
     values: tuple[str, ...]  # commonest first, each in its commonest spelling
 
     kind: ClassVar[Kind] = "category"
@@ -105,7 +94,7 @@ class Category(_OneHot, frozen=True):
         return np.fromiter(map(numbers.__getitem__, column), np.float64, len(column))
 
 
-class Clusters(_OneHot, frozen=True):
+class Clusters(_Input, frozen=True):
     """A series, as the label of its nearest centroid. The last label is for an empty series."""
 
     centroids: tuple[tuple[float, ...], ...]

@@ -11,18 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app import limits
-from stream_app.arrays import Floats, Ints
+from stream_app.arrays import Ints, Rows
 from stream_app.errors import UserError
-from stream_app.model import dtw, file, rules
-from stream_app.model.features import Categories, Column, Feature, Series
+from stream_app.model import file, rules
+from stream_app.model.context import Design
+from stream_app.model.features import Categories, Column, Feature
 from stream_app.model.inputs import Category, Clusters, Input
-from stream_app.model.tree import Node, Tree
+from stream_app.model.tree import Tree
 
 
 class Encoding(NamedTuple):
     groups: Ints  # for each visitor, an index into `Model.groups`
     labels: NDArray[np.uint8]  # a row per visitor and a column for each of `Model.series`
     fallbacks: int  # visitors that took a fixed branch, for a missing value or an unseen category
+    context: Rows | None  # if asked for: see context.py
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ class Model:
         self.tree = Tree(contents.nodes, [source.levels for source in self.inputs])
         self.features = tuple(Feature(source.name, source.kind) for source in self.inputs)
         self.series = tuple(source.name for source in self.inputs if source.kind == "series")
-        self.context_width = sum(source.width for source in self.inputs)
+        self.design = Design(self.inputs)
 
         leaves = [contents.nodes[leaf] for leaf in self.tree.leaves]
         self.rows = contents.nodes[0].rows  # this and the next three describe the training data
@@ -70,7 +72,7 @@ class Model:
         where = f" where {conditions}" if conditions else ""
         return f"Groups by {self.settings.reward}, fitted on {self.rows:,} rows{where}"
 
-    def encode(self, columns: Columns, rows: int) -> Encoding:
+    def encode(self, columns: Columns, rows: int, *, with_context: bool = False) -> Encoding:
         """Label each series and find each visitor's group. An absent column is missing for everyone.
 
         A visitor's result never depends on the others in the batch. The mean encoder has the labels 0 for a
@@ -84,25 +86,10 @@ class Model:
                 values[number] = read = _read(source, columns, rows)
                 labels[:, labelled] = read if isinstance(source, Clusters) else np.isnan(read)
                 labelled += 1
-            elif number in self.tree.inputs:
+            elif with_context or number in self.tree.inputs:
                 values[number] = _read(source, columns, rows)
         groups, fallbacks = self.tree.descend(values)
-        return Encoding(groups, labels, fallbacks)
-
-    def context(self, columns: Columns, encoding: Encoding) -> Floats:
-        """A linear model's design matrix, `context_width` wide and with no constant column.
-
-        Cluster labels and categories are one-hot; numbers and series' means are standardised; missing is 0.
-        """
-        rows = len(encoding.groups)
-        context = np.empty((rows, self.context_width), order="F")  # numpy is slow to fill short rows
-        labels = dict(zip(self.series, encoding.labels.T, strict=True))
-        start = 0
-        for source in self.inputs:
-            values = labels[source.name] if isinstance(source, Clusters) else _read(source, columns, rows)
-            source.fill(context[:, start : start + source.width], values)
-            start += source.width
-        return np.ascontiguousarray(context)
+        return Encoding(groups, labels, fallbacks, self.design.rows(values) if with_context else None)
 
     def to_bytes(self) -> bytes:
         return file.pack(self._contents)
@@ -148,13 +135,6 @@ class Model:
     def _summary(self) -> list[tuple[str, str, str, str]]:
         groups = zip(self.rules().items(), self.shares, self.means, strict=True)
         return [(group, f"{share:.1%}", f"{mean:.4g}", rule) for (group, rule), share, mean in groups]
-
-
-def warm_up() -> None:
-    """Compile the kernels that `Model.encode` needs, so that the first visitor does not wait for them."""
-    series = Series.from_lists([[0.0]])
-    dtw.nearest(series, series)
-    Tree([Node(rows=1, mean=0.0)], []).descend(np.empty((0, 1)))
 
 
 def _read(source: Input, columns: Columns, rows: int) -> NDArray[Any]:

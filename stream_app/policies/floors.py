@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_app.arrays import Bools, Floats, Rows
-from stream_app.kernels import kernel, subroutine
+from stream_app.kernels import in_place, kernel, subroutine
 from stream_app.policies.pooling import overall
 from stream_app.stopping.history import scale_of
 
@@ -19,10 +19,10 @@ MOST_COST = 0.04  # of the reward's scale: what one arm's reserve may be estimat
 
 
 @kernel
-def floored(
+def add_floors(
     shares: Floats, live: Rows, binary: bool, floor: float, open_arms: Bools, reserved: Bools, stage: int
-) -> Floats:
-    """Spread `floor` evenly over the open arms, and the rest of each group by `shares`.
+) -> None:
+    """Turn `shares` into probabilities, with `floor` of each group spread evenly over the open arms.
 
     A bandit gives a losing arm too few visitors for any verdict. So an arm that one waits for keeps at
     least reserve/√I, where I = n × scale²/variance is the information so far: for a rare conversion, the
@@ -33,7 +33,7 @@ def floored(
     information = n * scale * scale / variance if variance else 0.0
     choices = sum(open_arms)
     divisor = max(math.sqrt(information), LEAST_DIVISOR * choices)
-    floors, probabilities = np.empty(len(open_arms)), np.empty(shares.shape)
+    floors = np.empty(len(open_arms))
     for arm in range(len(floors)):
         reserve = VARIANT_RESERVES[stage] if arm else CONTROL_RESERVES[stage]
         share = reserve / divisor if reserved[arm] else 0.0
@@ -41,10 +41,16 @@ def floored(
         if loss * share > MOST_COST * scale * n:
             share = MOST_COST * scale * n / loss
         floors[arm] = max(floor / choices, share) if open_arms[arm] else 0.0
+    raise_to(floors, shares)
+
+
+@in_place
+def raise_to(floors: Floats, shares: Floats) -> None:
+    """Give each arm its floor, and the rest of each row by its shares."""
     free = max(1 - sum(floors), 0.0)
-    for group, arm in np.ndindex(shares.shape):
-        probabilities[group, arm] = floors[arm] + free * shares[group, arm]
-    return probabilities
+    for row in range(len(shares)):
+        for arm, floor in enumerate(floors):
+            shares[row, arm] = floor + free * shares[row, arm]
 
 
 @subroutine

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from stream_app.arrays import Floats, Ints
+from stream_app.arrays import Floats, Ints, Rows
 from stream_app.evidence import Evidence
 from stream_app.kernels import kernel
 from stream_app.policies.dealing import deal
+from stream_app.policies.floors import raise_to
 from stream_app.policies.policy import Outlook, Policy
 from stream_app.policies.pooling import overall
 from stream_app.tallies import BY_REWARD, PLAIN, Linear, Plan
@@ -56,12 +57,13 @@ class Linucb(Policy):
         )
         return Plan(version=outlook.version, probabilities=served, enrol=np.ones(len(live)), linear=linear)
 
-    def probabilities(self, plan: Plan, groups: Ints, context: Floats | None) -> Floats:
+    def probabilities(self, plan: Plan, groups: Ints, context: Rows | None) -> Floats:
         if (linear := plan.linear) is None or context is None:
             return super().probabilities(plan, groups, context)
         means, counts, visitors = _predict(context, linear.coefficients, linear.inverses, linear.growth)
         shares = deal(means, counts, np.full(len(means), linear.alpha), visitors, linear.open_arms)
-        return np.add(shares * max(1 - float(linear.floors.sum()), 0.0), linear.floors, out=shares)
+        raise_to(linear.floors, shares)
+        return shares
 
 
 def _effective(served: Floats, floors: Floats) -> Floats:
@@ -73,27 +75,27 @@ def _effective(served: Floats, floors: Floats) -> Floats:
 
 @kernel
 def _predict(
-    context: Floats, coefficients: Floats, inverses: Floats, growth: float
+    context: Rows, coefficients: Floats, inverses: Floats, growth: float
 ) -> tuple[Floats, Floats, Floats]:
     """Each visitor's xᵀA⁻¹b and 1/(xᵀA⁻¹x) for each arm, and how many like them the plan will serve.
 
-    The second is in effect the number of like visitors that the arm has had. A context is mostly zeros.
+    The second is in effect the number of like visitors that the arm has had.
     """
-    rows, (arms, width) = len(context), coefficients.shape
-    means, counts, visitors = np.empty((rows, arms)), np.empty((rows, arms)), np.ones(rows)
-    columns = np.empty(width, np.int64)
-    for row, x in enumerate(context):
-        used = 0
-        for column in range(width):
-            columns[used] = column
-            used += x[column] != 0
+    (rows, terms), arms = context.shape, len(coefficients)
+    means, counts, visitors = np.empty((rows, arms)), np.empty((rows, arms)), np.empty(rows)
+    for row in range(rows):
+        alike = 0.0
         for arm in range(arms):
             mean = spread = 0.0
-            for first in range(used):
-                i = columns[first]
-                mean += x[i] * coefficients[arm, i]
-                for second in range(used):
-                    spread += x[i] * inverses[arm, i, columns[second]] * x[columns[second]]
+            for first in range(terms):
+                i, x = context[row, first]["column"], context[row, first]["value"]
+                mean += x * coefficients[arm, i]
+                earlier = 0.0  # A⁻¹ is symmetric, so each pair of terms is met once
+                for second in range(first):
+                    other = context[row, second]
+                    earlier += inverses[arm, i, other["column"]] * other["value"]
+                spread += x * (inverses[arm, i, i] * x + 2 * earlier)
             means[row, arm], counts[row, arm] = mean, 1 / spread if spread > 0 else 1.0
-            visitors[row] += growth * counts[row, arm]
+            alike += counts[row, arm]
+        visitors[row] = 1 + growth * alike
     return means, counts, visitors

@@ -5,10 +5,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from stream_app.arrays import Bools, Floats, Ints
+from stream_app.arrays import Bools, Floats, Ints, Rows
 from stream_app.definition import Definition
 from stream_app.evidence import Evidence
-from stream_app.policies.floors import floored
+from stream_app.policies.floors import add_floors
 from stream_app.tallies import Plan
 
 
@@ -36,7 +36,7 @@ class Policy(ABC):
     @abstractmethod
     def plan(self, evidence: Evidence, outlook: Outlook) -> Plan: ...
 
-    def probabilities(self, plan: Plan, groups: Ints, context: Floats | None) -> Floats:
+    def probabilities(self, plan: Plan, groups: Ints, context: Rows | None) -> Floats:
         """Each visitor's chance of each arm."""
         return plan.probabilities.take(groups, axis=0)
 
@@ -46,13 +46,8 @@ class Policy(ABC):
         """A plan that gives each arm its floor, and the rest of each group by `shares`."""
         experiment = self.experiment
         reserved = outlook.undecided & (reserve and experiment.stopping.rule == "sequence")
-        probabilities = floored(
-            shares,
-            evidence.live,
-            self._binary,
-            float(experiment.floor),
-            outlook.open_arms,
-            reserved,
-            outlook.stage,
+        probabilities, floor = np.array(shares, np.float64, order="C"), float(experiment.floor)
+        add_floors(
+            probabilities, evidence.live, self._binary, floor, outlook.open_arms, reserved, outlook.stage
         )
         return Plan(version=outlook.version, probabilities=probabilities, enrol=np.ones(len(shares)))

@@ -3,13 +3,13 @@ import pytest
 
 from stream_app import limits
 from stream_app.errors import UserError
-from stream_app.model import warm_up
+from stream_app.model.context import DEVIATIONS
 from stream_app.model.dtw import _distances, _smallest
 from stream_app.model.features import Feature, Series, take
-from stream_app.model.inputs import CONTEXT_DEVIATIONS
 from stream_app.model.tree import _descend
 from stream_app.offline.fit import fit
 from stream_app.tables.table import read_table
+from tests.model.contexts import matrix
 
 RISING, FALLING = [0, 2, 5], [5, 2, 0]
 
@@ -84,7 +84,7 @@ def test_huge_values_stay_in_range(model):
     encoding = model.encode(columns, 2)
     assert encoding.labels.max() < 2
     assert set(encoding.groups) <= set(range(len(model.groups)))
-    assert model.context(columns, encoding)[:, -1].tolist() == [CONTEXT_DEVIATIONS, 0]
+    assert matrix(model, columns)[:, -1].tolist() == [DEVIATIONS, 0]
 
 
 def test_context(model, shop):
@@ -92,8 +92,8 @@ def test_context(model, shop):
     columns = visitors([RISING, []], ["desk", "watch"], [age, np.nan])
     encoding = model.encode(columns, 2)
     expected = [[*np.eye(3)[encoding.labels[0, 0]], 0, 1, 0, 1], [0, 0, 1, 0, 0, 0, 0]]
-    np.testing.assert_allclose(model.context(columns, encoding), expected)
-    assert model.context_width == 7
+    np.testing.assert_allclose(matrix(model, columns), expected)
+    assert model.design.width == 7
 
 
 def test_the_mean_encoder_sees_level_and_not_shape(shop):
@@ -108,7 +108,7 @@ def test_the_mean_encoder_sees_level_and_not_shape(shop):
     assert (encoding.labels[:, 0].tolist(), encoding.fallbacks) == ([0, 0, 0, 1], 1)
     means = raised.activity.map(np.mean)
     expected = [(12 - means.mean()) / means.std(ddof=0), 0]
-    np.testing.assert_allclose(model.context(columns, encoding)[2:, 0], expected)
+    np.testing.assert_allclose(matrix(model, columns)[2:, 0], expected)
 
 
 def test_a_column_of_the_wrong_length_is_refused(model):
@@ -116,8 +116,8 @@ def test_a_column_of_the_wrong_length_is_refused(model):
         model.encode(visitors([RISING]), 2)
 
 
-def test_no_batch_compiles_anything_that_warming_up_did_not(model):
-    warm_up()
+def test_batches_of_every_size_share_their_kernels(model):
+    model.encode(visitors([RISING]), 1)
     for rows in (0, 1, 2, 5000):
         model.encode(visitors([RISING] * rows), rows)
     assert [len(kernel.signatures) for kernel in (_distances, _smallest, _descend)] == [1, 1, 1]

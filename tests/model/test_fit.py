@@ -42,7 +42,7 @@ def test_ids_times_and_free_text_are_left_out(cluttered):
 def test_named_features_are_always_kept(cluttered):
     model = fit(cluttered, reward="BOUGHT", features="Token, site,line")
     assert model.settings.features == ("token", "site", "line")
-    assert model.context_width == CONTEXT_LEVELS + 2
+    assert model.design.width == CONTEXT_LEVELS + 2
 
 
 def test_a_named_column_that_is_always_empty(shop):

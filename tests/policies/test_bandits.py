@@ -11,6 +11,7 @@ from stream_app.durations import DAY, HOUR
 from stream_app.engine.grouping import Grouping
 from stream_app.model.features import Series
 from tests.engine.pipeline import Pipeline, experiment
+from tests.model.contexts import matrix
 from tests.policies.crowd import TWO_GROUPS, Crowd
 
 EXACT = {"floor": 0, "stopping": {"rule": "none"}}
@@ -60,12 +61,12 @@ def test_linucb_chooses_as_the_paper_does(model, with_model):
         model if with_model else None,
         growth=0,
     )
-    width = model.context_width if with_model else 2
+    width = model.design.width if with_model else 2
     rng, a, b = np.random.default_rng(0), [np.eye(width) for _ in "abc"], np.zeros((3, width))
     for visitor in range(400):
         kind, age = rng.integers(3), rng.normal(40, 10)
         columns = {"days": Series.from_lists([SHAPES[kind]]), "age": np.array([age])}
-        x = model.context(columns, model.encode(columns, 1))[0] if with_model else np.eye(2)[kind % 2]
+        x = matrix(model, columns)[0] if with_model else np.eye(2)[kind % 2]
         indices = [
             x @ np.linalg.solve(a[arm], b[arm]) + 0.7 * math.sqrt(x @ np.linalg.solve(a[arm], x))
             for arm in range(3)
@@ -113,7 +114,8 @@ def test_linucb_with_contexts_estimates_lifts_without_bias(model):
     crowd = Crowd(policy="linucb", model=model, stopping={"rule": "none"}, floor=0.2)
     for _ in range(60):
         kinds = crowd.rng.random(2000) < 0.25
-        visits, choices = crowd.visit(2000, context=np.eye(model.context_width)[kinds.astype(int)])
+        labels_and_ages = np.stack([kinds, np.full(2000, np.nan)])
+        visits, choices = crowd.visit(2000, context=model.design.rows(labels_and_ages))
         rates = np.array([[0.2, 0.1], [0.5, 0.8]])[kinds.astype(int), choices["arm"]]
         crowd.reward(visits, crowd.rng.random(2000) < rates)
         crowd.engine.close_all()
@@ -152,7 +154,8 @@ def test_records_fit_in_kafka_at_the_limits():
 def test_a_regression_on_plain_numbers_gets_a_constant():
     model = fit(pa.table({"age": [20.5, 40.5] * 20, "reward": [0, 1] * 20}), reward="reward", features="age")
     grouping = Grouping(experiment(policy="linucb"), model)
-    assert grouping.profiles({"age": np.array([30.5])}, np.zeros(1, int)).context.tolist() == [[0, 1]]
+    context = grouping.profiles({"age": np.array([30.5])}, np.zeros(1, int)).context
+    assert context.tolist() == [[(0, 0), (1, 1)]]
 
 
 def test_pending_visitors_count_by_the_share_of_their_reward_that_would_show():
