@@ -1,8 +1,10 @@
 """Deciding and learning in the library, beside Vowpal Wabbit, MABWiser and River, in CPU time on one core.
 
 Everyone meets the same visitors, each given in its own form before the clock starts: a one-hot matrix for
-MABWiser, lines of text for Vowpal Wabbit, and raw columns for us. Only we also remember each visitor, join
-rewards by id and test for verdicts. The mean reward shows that each learns.
+MABWiser, lines of text for Vowpal Wabbit, and a data frame for us. The mean reward shows that each learns.
+
+Only we also encode that frame, remember each visitor, join rewards by id and test for verdicts. So in batches
+MABWiser runs again with the first two, in numpy and a dictionary, for a second ratio that is like for like.
 """
 
 import argparse
@@ -23,6 +25,7 @@ from stream_app.config.experiment import PolicyName
 ARMS = ("a", "b", "c", "d")
 NUMBERS = list(range(len(ARMS)))
 LEVELS = {"device": 3, "channel": 5, "region": 8}
+ALIKE = ", like for like"
 SLOWEST_PEERS_VISITORS = 5_000  # a peer that decides call by call costs the same for each, so it gets fewer
 
 
@@ -43,8 +46,9 @@ class Crowd:
             rates += 0.03 * (codes["channel"] < 2)[:, None] + 0.03 * (age > 0)[:, None]
         self.outcomes = (rng.random(rates.shape) < rates).astype(np.int64)
         names = {name: np.char.add(name, np.arange(n).astype(str)) for name, n in LEVELS.items()}
-        self.frame = pa.table({name: names[name][codes[name]] for name in LEVELS} | {"age": age})
-        self.matrix = np.column_stack([*(np.eye(n)[codes[name]] for name, n in LEVELS.items()), age])
+        columns = {name: pa.DictionaryArray.from_arrays(codes[name], names[name]) for name in LEVELS}
+        self.frame = pa.table(columns | {"age": age})
+        self.matrix = one_hot(self.frame)
         self.shown = rng.integers(len(ARMS), size=size)  # in a log of a past even split
 
     def records(self, count):
@@ -55,6 +59,11 @@ class Crowd:
             "| {device} {channel} {region} age:{age:.3f}".format(**row) if row else "| constant"
             for row in self.records(count)
         ]
+
+
+def one_hot(frame):
+    codes = {name: frame[name].chunk(0).indices.to_numpy() for name in LEVELS}
+    return np.column_stack([*(np.eye(n).take(codes[name], 0) for name, n in LEVELS.items()), frame["age"]])
 
 
 def experiment(policy):
@@ -100,12 +109,19 @@ def our_batches(policy, model, crowd, size):
     return work
 
 
-def mabwiser_batches(policy, crowd, size):
+def mabwiser_batches(policy, crowd, size, alike):
+    starts = range(0, crowd.size, size)
+    frames = [crowd.frame.slice(start, size) for start in starts]
+
     def work():
-        peer, earned, rows = mabwiser(policy, crowd), 0, np.arange(size)
-        for start in range(0, crowd.size, size):
-            contexts = crowd.matrix[start : start + size]  # without context, only their number counts
-            arms = np.array(peer.predict(contexts))
+        peer, earned, rows, served = mabwiser(policy, crowd), 0, np.arange(size), {}
+        for start, frame in zip(starts, frames, strict=True):
+            # Without context, only the number of rows counts.
+            contexts = one_hot(frame) if alike and crowd.contextual else crowd.matrix[start : start + size]
+            arms = peer.predict(contexts)
+            if alike:
+                arms = map(served.setdefault, crowd.ids[start : start + size].tolist(), arms)
+            arms = np.fromiter(arms, np.int64, size)
             rewards = crowd.outcomes[start + rows, arms]
             peer.partial_fit(arms, rewards, contexts if crowd.contextual else None)
             earned += rewards.sum()
@@ -219,16 +235,17 @@ def race(title, ours, peers, beside, runs):
         return seconds / visitors * 1e6, earned / visitors
 
     theirs = {name: measure(work) for name, work in peers.items()}
-    rival = min((name for name in theirs if name.startswith(beside)), key=theirs.get)
-    print(f"\n{title:<58}{'µs each':>8}{'reward':>8}  beside {rival}")
+    rivals = [name for name in theirs if name.startswith(beside)]
+    bars = [min((name for name in rivals if not name.endswith(ALIKE)), key=theirs.get)]
+    if any(name.endswith(ALIKE) for name in rivals):
+        bars.append(min((name for name in rivals if name + ALIKE not in rivals), key=theirs.get))
+    print(f"\n{title:<58}{'µs each':>8}{'reward':>8}  beside {'; '.join(bars)}")
     for name, (cost, reward) in theirs.items():
         print(f"  {name:<56}{cost:8.2f}{reward:8.3f}")
     for policy in get_args(PolicyName):
         cost, reward = measure(ours(policy))
-        print(
-            f"  {'stream-app ' + policy:<56}{cost:8.2f}{reward:8.3f}  {theirs[rival][0] / cost:.1f}×",
-            flush=True,
-        )
+        ratios = "".join(f"{theirs[name][0] / cost:6.1f}×" for name in bars)
+        print(f"  {'stream-app ' + policy:<56}{cost:8.2f}{reward:8.3f}{ratios}", flush=True)
 
 
 def main(arguments=None):
@@ -238,7 +255,7 @@ def main(arguments=None):
     parser.add_argument("--batch", type=int, action="append", help="by default 100, 1,000 and 10,000")
     parser.add_argument("--visitors", type=int, action="append", help="of calls and replay: 2,000 and 20,000")
     parser.add_argument("--text-ids", action="store_true", help="32 characters, in place of whole numbers")
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=4)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args(arguments)
     rows = options.only or rows
@@ -256,7 +273,9 @@ def main(arguments=None):
 
 def batches(crowd, size, model, kind, runs):
     peers = {
-        f"MABWiser {name}": mabwiser_batches(p, crowd, size) for name, p in mabwiser_policies(crowd).items()
+        f"MABWiser {name}{ALIKE * alike}": mabwiser_batches(policy, crowd, size, alike)
+        for name, policy in mabwiser_policies(crowd).items()
+        for alike in (False, True)
     }
     peers |= {"Vowpal Wabbit": wabbit(crowd, size), "River": river_batches(crowd, size)}
     title = f"{crowd.size:,} visitors in batches of {size:,}, {kind}"

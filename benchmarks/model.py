@@ -1,37 +1,55 @@
-"""The model beside dtaidistance's C library, in CPU time on one core: `python benchmarks/model.py`."""
+"""The model beside dtaidistance's C library and R's partykit, in CPU time on one core."""
 
 import random
-import time
+import shutil
+import subprocess
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 from dtaidistance import dtw as peer_dtw
 from dtaidistance.clustering.kmeans import KMeans
 
+from benchmarks.timing import fastest
 from stream_app.arrays import Floats, Ints
 from stream_app.model import ctree, dtw
 from stream_app.model.features import Series
 from stream_app.model.kmeans import kmeans
 from stream_app.model.settings import Settings
 from stream_app.model.training import train
-
-T = TypeVar("T")
+from stream_app.model.tree import Tree
 
 CENTROIDS = {"presence": 7, "duration": 7, "events": 6}
+LEVELS = [0] * 5 + [8] * 3
+
+# Reads columns of doubles, the reward last. Prints the least CPU time of its runs, and each row's leaf.
+PARTYKIT = """
+suppressMessages(library(partykit))
+input <- file("stdin", "rb")
+data <- as.data.frame(matrix(readBin(input, "double", {rows} * 9), ncol = 9))
+data[6:8] <- lapply(data[6:8], factor)
+control <- ctree_control(majority = TRUE, saveinfo = FALSE)
+seconds <- Inf
+for (run in 1:{runs}) {{
+  seconds <- min(seconds, sum(system.time(tree <- ctree(V9 ~ ., data, control = control))[1:2]))
+}}
+cat(seconds, fitted(tree)[["(fitted)"]])
+"""
 
 
 def main() -> None:
+    encoding(visitors=100, shortest=2, longest=14)
     encoding(visitors=4_000, shortest=2, longest=14)
     encoding(visitors=64, shortest=365, longest=365)
     clustering(count=2_000, shortest=2, longest=14, k=10)
     clustering(count=100, shortest=365, longest=365, k=4)
-    tree(rows=100_000)
-    tree(rows=1_000_000)
+    if not shutil.which("Rscript"):
+        raise SystemExit("The tree's peer needs R: apt install r-cran-partykit")
+    for rows in (2_000, 100_000, 1_000_000):
+        tree(rows)
 
 
 def encoding(visitors: int, shortest: int, longest: int) -> None:
-    """Ours goes on to the group. The peer stops at the labels, from one C call for each series."""
+    """Ours goes on to the group. The peer stops at the labels, from one C call for each feature."""
     rng = np.random.default_rng(0)
     lists = {name: waves(rng, visitors, shortest, longest) for name in CENTROIDS}
     columns = {name: Series.from_lists(rows) for name, rows in lists.items()}
@@ -57,7 +75,7 @@ def encoding(visitors: int, shortest: int, longest: int) -> None:
     first = {name: column.take([0]) for name, column in columns.items()}
     alone, _ = fastest(lambda: model.encode(first, 1), runs=50)
     print(
-        f"Encoding 3 series of {points(shortest, longest)}, {sum(map(len, centroids.values()))} centroids: "
+        f"Encoding {visitors:,} visitors, 3 series of {points(shortest, longest)}: "
         f"{theirs / ours:.0f}× dtaidistance ({ours / visitors * 1e6:,.2f} µs a visitor against "
         f"{theirs / visitors * 1e6:,.2f}; a batch of one takes {alone * 1e6:,.0f} µs)"
     )
@@ -91,12 +109,23 @@ def clustering(count: int, shortest: int, longest: int, k: int, seeds: int = 3) 
 
 
 def tree(rows: int) -> None:
+    """Both grow the full tree, and must put the rows in the same groups."""
     rng = np.random.default_rng(2)
-    inputs, levels = np.vstack([rng.normal(size=(5, rows)), rng.integers(0, 8, (3, rows))]), [0] * 5 + [8] * 3
+    inputs = np.vstack([rng.normal(size=(5, rows)), rng.integers(0, 8, (3, rows))])
     rates = 0.05 + 0.05 * (inputs[0] > 0) + 0.04 * (inputs[5] < 3) + 0.03 * (inputs[1] > 1) * (inputs[6] < 4)
     rewards = (rng.random(rows) < rates).astype(np.float64)
-    seconds, nodes = fastest(lambda: ctree.grow(inputs, levels, rewards, risk=0.05), runs=2)
-    print(f"The full tree, {rows:,} rows of 8 features: {seconds:.3f} s for {(len(nodes) + 1) // 2} groups")
+    ours, nodes = fastest(lambda: ctree.grow(inputs, LEVELS, rewards, risk=0.05), runs=5)
+    groups = Tree(nodes, LEVELS).descend(inputs)[0].tolist()
+
+    command = ["Rscript", "-e", PARTYKIT.format(rows=rows, runs=2)]
+    output = subprocess.check_output(command, input=np.vstack([inputs, rewards]).tobytes())
+    theirs, *leaves = map(float, output.split())
+    if not len(set(groups)) == len(set(leaves)) == len(set(zip(groups, leaves, strict=True))):
+        raise AssertionError("The groups differ from partykit's.")
+    print(
+        f"The tree, {rows:,} rows of 8 features, {len(set(groups))} groups: {theirs / ours:.0f}× partykit "
+        f"({ours:.4f} s against {theirs:.3f}; {ours / rows * 1e6:.2f} µs a row)"
+    )
 
 
 def waves(rng: np.random.Generator, count: int, shortest: int, longest: int) -> list[Floats]:
@@ -111,16 +140,6 @@ def waves(rng: np.random.Generator, count: int, shortest: int, longest: int) -> 
 
 def points(shortest: int, longest: int) -> str:
     return f"{longest} points" if shortest == longest else f"{shortest} to {longest} points"
-
-
-def fastest(work: Callable[[], T], runs: int) -> tuple[float, T]:
-    """The least CPU time of several runs, which leaves out compilation, and the result."""
-    seconds = []
-    for _ in range(runs):
-        start = time.process_time()
-        result = work()
-        seconds.append(time.process_time() - start)
-    return min(seconds), result
 
 
 if __name__ == "__main__":
