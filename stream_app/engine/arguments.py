@@ -99,7 +99,7 @@ class Batch:
         self.refused: Refusals = {}
         given = _listed(visitor_ids, "visitor_ids")
         self.size = len(given)
-        if given and type(given[0]) is int and _are_whole(given):
+        if given and type(given[0]) is int and (_is_whole_array(visitor_ids) or _are_whole(given)):
             # No such number is a placeholder or too long, and JSON spells them twice as fast as `str`.
             self.visitor_ids = msgspec.json.encode(given).decode()[1:-1].split(",")
         else:
@@ -177,6 +177,10 @@ def as_numbers(values: Any, dimensions: int = 1) -> Floats | None:
         if array.dtype.kind in "biuf" and array.ndim == dimensions:
             return array.astype(np.float64)
     return None
+
+
+def _is_whole_array(values: Any) -> bool:
+    return type(values) is np.ndarray and values.dtype.kind in "iu"
 
 
 def _are_whole(values: list[Any]) -> bool:

@@ -64,6 +64,7 @@ class Assigner:
         for ledger in _ledgers(known):
             self._deleted.append(ledger)
             del self._reports[ledger.name]
+        self._waiting.harms = [event for trial in self.trials.values() for event in trial.ledger.harms]
 
     def assign(self, experiment: str, visits: Rows, profiles: Profiles) -> Rows:
         self._accepted += len(visits)

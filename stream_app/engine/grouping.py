@@ -12,7 +12,7 @@ from stream_app.definition import EVERYONE
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.errors import require
 from stream_app.model import Model
-from stream_app.model.features import Categories, Feature, category
+from stream_app.model.features import Categories, Feature, category, folded
 from stream_app.model.model import Coded, Columns
 from stream_app.policies import policy_class
 
@@ -51,7 +51,7 @@ class Grouping:
             self.features, self.groups = model.features, model.groups
         elif experiment.group_by:
             self.features = (Feature(experiment.group_by, "category"),)
-        self._numbers = {_spelling(category(group)): number for number, group in enumerate(self.groups)}
+        self._numbers = {folded(category(group)): number for number, group in enumerate(self.groups)}
 
     def profiles(self, columns: Columns, timestamps: Ints) -> Profiles:
         rows = len(timestamps)
@@ -73,9 +73,5 @@ class Grouping:
         return Profiles(groups, unknown)
 
     def _named(self, values: Categories) -> Ints:
-        numbers = {value: self._numbers.get(_spelling(value), NO_GROUP) for value in set(values)}
+        numbers = {value: self._numbers.get(folded(value), NO_GROUP) for value in set(values)}
         return np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
-
-
-def _spelling(value: str | None) -> str:
-    return (value or "").strip().casefold()

@@ -53,11 +53,26 @@ def reward_of(total: float, terms: Terms) -> float:
 
 
 @subroutine
+def _is_wanted(event: int, terms: Terms) -> bool:
+    """An experiment that names no event takes any, except a guardrail's: its own, or another's if negated."""
+    return abs(event) == terms.event if terms.event else event >= 0 and event not in terms.harms
+
+
+@in_place
+def count_wanted(rewards: Rows, terms: Terms) -> int:
+    count = 0
+    for reward in rewards:
+        is_ours = reward["experiment"] == 0 or reward["experiment"] == terms.experiment
+        count += is_ours and _is_wanted(reward["event"], terms)
+    return count
+
+
+@subroutine
 def _result(reward: np.void, start: int, is_open: bool, terms: Terms) -> int:
     """What becomes of a reward, given the start of its visitor's window."""
     if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
         return UNMATCHED
-    if (terms.event != 0 and reward["event"] != terms.event) or reward["event"] in terms.harms:
+    if not _is_wanted(reward["event"], terms):
         return terms.other_events
     if is_open and reward["timestamp"] < start - SKEW:
         return UNMATCHED

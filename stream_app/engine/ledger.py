@@ -43,7 +43,7 @@ class Ledger:
         if guardrail is not None:
             self.name, self._width = f"{definition.id}#guardrail-{guardrail}", 0
             definition = definition.guarding(guardrail)
-        harms = [name_hash(each.event) for each in definition.experiment.guardrails]
+        self.harms = [name_hash(each.event) for each in definition.experiment.guardrails]
         rule = definition.experiment.reward
         self.lifetime = rule.lifetime_ms
         self._terms = joining.Terms(
@@ -53,7 +53,7 @@ class Ledger:
             lifetime=self.lifetime,
             binary=rule.kind == "binary",
             cap=float(rule.cap or math.inf),
-            harms=(*harms, *[-1] * (limits.GUARDRAILS - len(harms))),
+            harms=(*self.harms, *[-1] * (limits.GUARDRAILS - len(self.harms))),
             other_events=IGNORED if guardrail is None else joining.UNMATCHED,
         )
         self._shape = definition.shape
@@ -117,12 +117,7 @@ class Ledger:
 
     def count_orphans(self, orphans: Rows) -> None:
         """Count the expired rewards that this experiment would have taken, had it known their visitors."""
-        ours = (orphans["experiment"] == 0) | (orphans["experiment"] == self._terms.experiment)
-        if self._terms.event:
-            ours &= orphans["event"] == self._terms.event
-        elif self._terms.harms[0] > 0:
-            ours &= ~np.isin(orphans["event"], self._terms.harms)
-        self.count(ORPHAN, int(np.count_nonzero(ours)))
+        self.count(ORPHAN, joining.count_wanted(orphans, self._terms))
 
     def count(self, what: int, count: int) -> None:
         self.counts[what] += count

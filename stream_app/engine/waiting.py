@@ -9,6 +9,7 @@ from stream_app.engine.rows import REWARD
 from stream_app.kernels import in_place, kernel
 
 # `repeat`: an earlier reward had the same identity. `matched`: some experiment has counted it.
+# `event` is negated if the reward names no experiment, and one had a guardrail on that event when it came.
 WAITING = np.dtype([*REWARD.descr, ("repeat", "?"), ("matched", "?")])
 
 
@@ -17,12 +18,16 @@ class WaitingRewards:
         self.log = MutableLog("rewards", WAITING)
         self.by_visitor = Index(self.log, "key")
         self._by_identity = Index(self.log, "identity")
+        self.harms: list[int] = []  # the events of every experiment's guardrails
 
     def add(self, rewards: Rows) -> int:
         """Keep these rewards, and return the position of the first."""
         first, count = len(self.log), len(rewards)
         _add(rewards, self.log.rows(count), self.by_visitor.chains(count), self._by_identity.chains(count))
         self.log.end += count
+        if self.harms:
+            added = self.log.rows()[first:]
+            added["event"][np.isin(added["event"], self.harms) & (added["experiment"] == 0)] *= -1
         return first
 
     def expire(self, read_before: int) -> Rows:

@@ -40,6 +40,7 @@ def warm_up(experiment: Experiment, model: Model | None = None) -> None:
         offset = reading.end
         inbox.receive([packet for _, packet in intake.route([Fetched(reading, records)], engine.time)])
 
+    send([-2], has_rewards=True)  # whose visit never comes
     # To numba, a column of one row is another type than a column of many.
     for visitors in (range(VISITORS), range(VISITORS, 2 * VISITORS), [-1]):
         # A reward that is read before its visit takes another kernel than one that is read after it.

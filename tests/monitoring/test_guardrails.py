@@ -1,5 +1,7 @@
 """A guardrail closes an arm that is shown to do harm, and otherwise changes nothing."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from stream_app import Experiment
 from stream_app.durations import HOUR, MINUTE
 from stream_app.engine.rows import REWARD, name_hash
 from stream_app.errors import UserError
-from tests.engine.pipeline import experiment
+from tests.engine.pipeline import Pipeline, experiment
 from tests.monitoring.site import Site
 from tests.policies.crowd import Crowd
 
@@ -63,6 +65,23 @@ def test_the_event_is_never_a_reward_nor_an_orphan():
     assert site.earned() == [0, 0, 1]
     rewards = site.status().rewards
     assert (rewards.joined, rewards.ignored, rewards.orphan) == (1, 2, 0)
+
+
+def test_nor_is_it_a_reward_of_another_experiment_unless_that_one_asks():
+    asking = experiment("asking", reward={"event": "Payment Failed"})
+    p = Pipeline(experiment(guardrails=GUARDRAILS), experiment("other"), asking)
+    p.reward("early", event="Payment Failed")
+    p.reward("unknown", event="Payment Failed")
+    p.run()
+    p.restart()
+    for visitor, name in product(("early", "fails", "named"), ("other", "asking")):
+        p.visit(visitor, name)
+    p.run()
+    p.reward("fails", event="Payment Failed")
+    p.reward("named", event="Payment Failed", experiment="other")
+    p.run(after=2 * HOUR)
+    counts = [p.status(name).rewards for name in ("other", "asking")]
+    assert [(each.joined, each.ignored, each.orphan) for each in counts] == [(1, 2, 0), (2, 0, 1)]
 
 
 def test_only_events_within_the_guardrails_own_window_count():

@@ -159,6 +159,7 @@ def test_each_run_refits_on_its_own_share_and_plays_the_rest():
     assert kept.mean_reward < 0.6 < 0.9 < refitted.mean_reward
     assert refitted.sd_reward == pytest.approx(refitted.per_run.to_pandas()["mean_reward"].std())
     assert refitted.sd_reward > 0
+    assert ["--fit-share" in "".join(result.notes) for result in (kept, refitted)] == [True, False]
     assert replay(test, frame, fit_share=0.3, **options).as_dict() == refitted.as_dict()
 
 

@@ -71,11 +71,12 @@ class Log:
         return grouping.profiles(columns, np.zeros(len(self), np.int64) if self.times is None else self.times)
 
     def _arms(self, column: str, arms: tuple[str, ...]) -> Ints:
-        values = [(value or "").strip() for value in self.table.categories(column)]
+        values = self.table.categories(column)
         numbers = {folded(category(arm)): number for number, arm in enumerate(arms)}
-        found = np.array([numbers.get(folded(value), NO_ARM) for value in values], np.int64)
+        by_value = {value: numbers.get(folded(value), NO_ARM) for value in set(values)}
+        found = np.fromiter(map(by_value.__getitem__, values), np.int64, len(values))
         for number, arm in enumerate(arms):
-            if number not in found:
-                hint = suggestion(arm, sorted(set(values) - {""}))
+            if number not in by_value.values():
+                hint = suggestion(arm, sorted(filter(None, by_value)))
                 raise UserError(f"{self.table.name}: no row of {column!r} has the arm {arm!r}. {hint}")
         return found

@@ -77,6 +77,11 @@ def replay(
     columns = {"arm": arm, "reward": reward, "label": label, "probability": probability}
     log = read_log(experiment, data, model, timestamp=timestamp, ignore=ignore, **columns)
     notes = _notes(experiment, log, labelled=label is not None, imputed=bool(impute and not label))
+    if model and not fit_share and model.rows in (len(log), *np.bincount(log.arms[log.arms != NO_ARM])):
+        notes.append(
+            f"The model was fitted on {model.rows:,} rows, as many as this log or one of its arms has. "
+            "If they are the same rows, its groups look better than they are: add --fit-share 0.3."
+        )
     if log.times is None:
         experiment, left_out = without_durations(experiment, "the log has no time column")
         notes += left_out
