@@ -19,10 +19,12 @@ from stream_app.arrays import Bools, Floats, Ints
 from stream_app.errors import UserError
 from stream_app.model.features import Categories, Kind, Series, category
 from stream_app.tables import dates, numerals
-from stream_app.tables.files import Sheet
+from stream_app.tables.frames import values_of
 from stream_app.tables.numerals import ABSENT, FALSE, NO_NUMBER, TRUE, among, matches, present, without
+from stream_app.tables.sheet import Sheet
 
 SAMPLE = 1000
+BYTES_AT_ONCE = 1 << 20
 TEXT = pa.large_string()
 LISTS = pa.large_list(pa.float64())
 
@@ -45,7 +47,8 @@ class Cells:
         sample = self._filled.take(np.flatnonzero(filled)[:: max(1, int(filled.sum()) // SAMPLE)])
         if 2 * matches(sample, numerals.SERIES).sum() >= len(sample) > 0:
             # {} is an empty series in PostgreSQL, but not beside JSON objects.
-            return "category" if matches(self._filled, r'^\{\s*"[^"]*"\s*:').any() else "series"
+            braced = self._filled.filter(pc.starts_with(self._filled, "{"))
+            return "category" if matches(braced, r'^\{\s*"[^"]*"\s*:').any() else "series"
         numeric = present(numerals.numbers(sample, ".")) | present(numerals.numbers(sample, ","))
         if 2 * numeric.sum() > len(sample) and not numerals.are_identifiers(self._filled):
             return "number"
@@ -55,10 +58,10 @@ class Cells:
         numbers = self._numbers
         if not self._is_number:
             unread = present(self._filled) & np.isnan(numbers)
-            self._refuse(rows, unread, "is not a number. Correct it, or leave the cell empty.")
+            self._refuse(_where(rows, unread), "is not a number. Correct it, or leave the cell empty.")
         if required:
             self._refuse(
-                rows, ~np.isfinite(numbers), "must be a finite number. Fill it in or remove the row."
+                _where(rows, ~np.isfinite(numbers)), "must be a finite number. Fill it in or remove the row."
             )
         return numbers[rows]
 
@@ -74,8 +77,12 @@ class Cells:
         return cast(Categories, spelled[labels.indices.fill_null(-1).to_numpy()].tolist())
 
     def series(self, rows: Ints) -> Series:
-        lists = self._lists_at(rows)
-        return Series.from_arrays(lists.values.to_numpy(zero_copy_only=False), lists.offsets)
+        """A part at a time, since reading text takes many times the room of its numbers."""
+        step = max(1, len(self._values) * BYTES_AT_ONCE // (self._values.nbytes + 1))
+        parts = (self._lists_at(rows[start : start + step]) for start in range(0, len(rows) or 1, step))
+        return _joined(
+            [Series.from_arrays(p.values.to_numpy(zero_copy_only=False), p.offsets) for p in parts]
+        )
 
     def times(self, rows: Ints) -> Floats:
         if self._is_time:
@@ -89,14 +96,16 @@ class Cells:
             self.numbers(rows)
             if dates.look_like_days(self._numbers):
                 self._refuse(
-                    rows, ~np.isnan(self._numbers), f"may be a day or a count of milliseconds. {fix}"
+                    _where(rows, ~np.isnan(self._numbers)), f"may be a day or a count of milliseconds. {fix}"
                 )
             return dates.from_numbers(self._numbers)[rows]
         times, other = dates.from_text(self._filled)
         if np.isnan(other).sum() == np.isnan(times).sum():
-            self._refuse(rows, np.abs(other - times) > 0, f"may be day first or month first. {fix}")
+            self._refuse(_where(rows, np.abs(other - times) > 0), f"may be day first or month first. {fix}")
         times = min(times, other, key=lambda reading: np.isnan(reading).sum())
-        self._refuse(rows, present(self._filled) & np.isnan(times), f"is not a time like the others. {fix}")
+        self._refuse(
+            _where(rows, present(self._filled) & np.isnan(times)), f"is not a time like the others. {fix}"
+        )
         return times[rows]
 
     def plain(self, rows: Ints) -> list[Any]:
@@ -104,7 +113,7 @@ class Cells:
         if self._is_time:
             return [None if np.isnan(time) else int(time) for time in self.times(rows).tolist()]
         if isinstance(self._values.type, pa.JsonType):
-            return [msgspec.json.decode(cell or "null") for cell in self._values.take(rows).to_pylist()]
+            return values_of(self._values.take(rows))
         if not self.sheet.separator:
             return _json_ready(self._values.take(rows))
         if self.kind == "series":
@@ -152,7 +161,7 @@ class Cells:
     @cached_property
     def _filled(self) -> pa.Array:
         """The text, null wherever it is some way of saying "no value"."""
-        return without(pc.utf8_trim_whitespace(self._text), NO_NUMBER)
+        return without(self._text if self.sheet.separator else pc.utf8_trim_whitespace(self._text), NO_NUMBER)
 
     @cached_property
     def _labels(self) -> pa.Array:
@@ -160,10 +169,11 @@ class Cells:
             return self._text
         labels = without(self._text, ABSENT)
         if (
-            matches(labels, "^[A-Z]{2,5}$").sum() * 2 > present(labels).sum()
+            pc.any(pc.equal(self._text, "NA")).as_py()
+            and matches(labels, "^[A-Z]{2,5}$").sum() * 2 > present(labels).sum()
             and not among(labels, TRUE).any()
         ):
-            return pc.if_else(matches(self._text, "^NA$"), self._text, labels)  # beside EU, NA is a place
+            return pc.if_else(pc.equal(self._text, "NA"), self._text, labels)  # beside EU, NA is a place
         return labels
 
     @cached_property
@@ -174,32 +184,44 @@ class Cells:
         known = present(text)
         text = text.filter(known)  # most raw events have no amount
         numbers = _floats(numerals.numbers(text, "."))
-        if self.sheet.separator == ";" or self.sheet.decimal_mark == "," or matches(text, ",").any():
+        if self._may_have_decimal_commas(text):
             other = _floats(numerals.numbers(text, ","))
             if (mark := numerals.decimal_mark(text) or self.sheet.decimal_mark) is None:
                 problem = "may have a decimal mark or a thousands separator. Write it like 1234 or 1.2340."
-                self._refuse(np.arange(len(known)), _spread(np.abs(numbers - other), known) > 0, problem)
+                self._refuse(np.flatnonzero(known)[np.abs(numbers - other) > 0], problem)
             numbers = other if mark == "," else numbers
         return _spread(np.select([among(text, TRUE), among(text, FALSE)], [1.0, 0.0], numbers), known)
 
-    @cached_property
-    def _lists(self) -> pa.Array:
-        return self._values.cast(LISTS, safe=False) if self._is_series else numerals.series(self._filled)
+    def _may_have_decimal_commas(self, text: pa.Array) -> bool:
+        if matches(text, ",").any():
+            return True
+        may_be_thousands = bool(matches(text, r"\.\d{3}(\D|$)").any())
+        return may_be_thousands and (self.sheet.separator == ";" or self.sheet.decimal_mark == ",")
 
     def _lists_at(self, rows: Ints) -> pa.Array:
-        if not self._is_series:
-            unread = present(self._filled) & ~present(self._lists)
-            self._refuse(rows, unread, "is not a series. Write numbers in brackets, like [1, 0.5, null].")
-        return self._lists.take(rows)
+        if self._is_series:
+            return self._values.take(rows).cast(LISTS, safe=False)
+        lists = numerals.series(text := self._filled.take(rows))
+        problem = "is not a series. Write numbers in brackets, like [1, 0.5, null]."
+        self._refuse(rows[present(text) & ~present(lists)], problem)
+        return lists
 
-    def _refuse(self, rows: Ints, faulty: Bools, problem: str) -> None:
-        found = rows[faulty[rows]]
-        if len(found):
-            cell = self._text[found[0]].as_py()
+    def _refuse(self, faulty: Ints, problem: str) -> None:
+        if len(faulty):
+            cell = self._text[faulty[0]].as_py()
             shown = repr(cell if len(cell) <= 60 else cell[:60] + "…") if cell else "the empty cell"
-            more = f" {len(found):,} rows have this problem." if len(found) > 1 else ""
-            where = f"{self.source}, row {self.sheet.rows[found[0]]}, column {self.name!r}"
+            more = f" {len(faulty):,} rows have this problem." if len(faulty) > 1 else ""
+            where = f"{self.source}, row {self.sheet.rows[faulty[0]]}, column {self.name!r}"
             raise UserError(f"{where}: {shown} {problem}{more}")
+
+
+def _where(rows: Ints, chosen: Bools) -> Ints:
+    return rows[chosen[rows]]
+
+
+def _joined(parts: list[Series]) -> Series:
+    lengths = np.concatenate([[0], *(part.lengths for part in parts)])
+    return Series(np.concatenate([part.values for part in parts]), lengths.cumsum())
 
 
 def _floats(values: pa.Array) -> Floats:

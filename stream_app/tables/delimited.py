@@ -20,26 +20,49 @@ import pyarrow.csv
 
 from stream_app.arrays import Ints
 from stream_app.errors import UserError
+from stream_app.tables.sheet import Columns, Sheet
 
 SEPARATORS = "\t;,|"  # on a tie the first wins: commas also occur inside numbers and series
 HEAD_BYTES = 1 << 20
 HEAD_ROWS = 200
+PART_BYTES = 1 << 24  # large, since a part of raw events has its columns' conventions judged by itself
 SUMMARIES = ("total", "totals", "grand total", "subtotal", "sum")
 
 Head = list[tuple[list[str], int]]  # each row's cells, and the number of lines up to its end
 
 
-class Block(NamedTuple):
+class _Part(NamedTuple):
     header: list[str]
-    columns: list[pa.Array]
+    columns: list[pa.ChunkedArray]
     rows: Ints  # each row's number in a spreadsheet
     separator: str
     end: int  # the last row's number, even if that is empty
 
 
-def read_delimited(blocks: Iterable[bytes], name: str) -> Iterator[Block]:
-    """A file's cells, from blocks of whole rows. The first block sets the layout."""
-    blocks = iter(blocks)
+def read_sheet(blocks: Iterable[bytes], name: str) -> Sheet:
+    """A whole file, from blocks of whole lines."""
+    return _sheet(list(_parts(blocks, name)), name)
+
+
+def read_sheets(blocks: Iterable[bytes], name: str) -> Iterator[Sheet]:
+    """The same, a part at a time."""
+    return (_sheet([part], name) for part in _parts(blocks, name))
+
+
+def _sheet(parts: list[_Part], name: str) -> Sheet:
+    columns = (
+        pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pa.large_string())
+        for pieces in zip(*(part.columns for part in parts), strict=True)
+    )
+    rows = np.concatenate([part.rows for part in parts])
+    return Sheet(
+        Columns(zip(parts[0].header, columns, strict=True), name, _trimmed), rows, parts[0].separator
+    )
+
+
+def _parts(blocks: Iterable[bytes], name: str) -> Iterator[_Part]:
+    """The first sets the layout."""
+    blocks = _whole_rows(blocks)
     data = next(blocks)
     lines = data[:HEAD_BYTES].splitlines(keepends=True)
     separator, head = _separator([line.decode(errors="ignore") for line in lines])
@@ -51,11 +74,25 @@ def read_delimited(blocks: Iterable[bytes], name: str) -> Iterator[Block]:
         _check_quotes(data, separator, name, 0)
     before = above + 1
     for body in chain([data[sum(map(len, lines[:line_count])) :]], blocks):
-        yield (block := _block(body, header, separator, name, above, before))
-        before = block.end
+        yield (part := _part(body, header, separator, name, above, before))
+        before = part.end
 
 
-def _block(data: bytes, header: list[str], separator: str, name: str, above: int, before: int) -> Block:
+def _whole_rows(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Larger blocks, none of which ends inside a quoted cell."""
+    held, size, quotes = [], 0, 0
+    for block in blocks:
+        held.append(block)
+        size += len(block)
+        quotes += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord('"')))
+        if size >= PART_BYTES and quotes % 2 == 0:
+            yield b"".join(held)
+            held, size = [], 0
+    if held:
+        yield b"".join(held)
+
+
+def _part(data: bytes, header: list[str], separator: str, name: str, above: int, before: int) -> _Part:
     misfits = []
 
     def misfit(row: Any) -> str:
@@ -66,7 +103,7 @@ def _block(data: bytes, header: list[str], separator: str, name: str, above: int
     try:
         table = pa.csv.read_csv(
             pa.BufferReader(data or b"\n"),
-            pa.csv.ReadOptions(column_names=places, use_threads=False, block_size=1 << 24),
+            pa.csv.ReadOptions(column_names=places, use_threads=False, block_size=2 * PART_BYTES),
             pa.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
@@ -89,14 +126,20 @@ def _block(data: bytes, header: list[str], separator: str, name: str, above: int
     more_lines = data.count(b"\n", 0, -1) >= len(table) + len(misfits)
     if more_lines or _any(pc.match_substring(table.columns[-1][-1:], "\n")):  # some cell holds a line's end
         _check_quotes(data, separator, name, before)
-    columns = [_trimmed(column) for column in table.columns]
     end = before + len(table) + len(misfits)
     rows = np.delete(np.arange(before, end) + 1, [row.number - 1 for row in misfits])
-    filled = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
-    if not filled.all():
-        columns, rows = [column.filter(filled) for column in columns], rows[filled]
-    _check_summary(columns[0], rows, name)
-    return Block(header, columns, rows, separator, end)
+    if len(empty := _empty_rows(table)):
+        table, rows = table.take(np.delete(np.arange(len(table)), empty)), np.delete(rows, empty)
+    _check_summary(table.columns[0], rows, name)
+    return _Part(header, table.columns, rows, separator, end)
+
+
+def _empty_rows(table: pa.Table) -> Ints:
+    rows = np.arange(len(table))
+    for column in table.columns:
+        if len(rows):
+            rows = rows[pc.binary_length(_trimmed(column.take(rows))).to_numpy() == 0]
+    return rows
 
 
 def _separator(lines: list[str]) -> tuple[str, Head]:
@@ -147,8 +190,8 @@ def _check_quotes(data: bytes, separator: str, name: str, before: int) -> None:
 
 def _check_summary(first: pa.ChunkedArray, rows: Ints, name: str) -> None:
     """A spreadsheet's closing sum would pass for one enormous visitor."""
-    label = first[-1].as_py() if len(rows) else ""
-    if label.casefold().rstrip(":") in SUMMARIES and not _any(pc.equal(first[:-1], label)):
+    label = _trimmed(first[-1:])[0].as_py() if len(rows) else ""
+    if label.casefold().rstrip(":") in SUMMARIES and not _any(pc.equal(_trimmed(first[:-1]), label)):
         raise UserError(f"{name}, row {rows[-1]}: {label!r} looks like a sum of the other rows. Remove it.")
 
 

@@ -25,7 +25,9 @@ def matches(text: pa.Array, pattern: str) -> Bools:
 
 
 def among(text: pa.Array, words: tuple[str, ...]) -> Bools:
-    return _mask(pc.is_in(pc.ascii_lower(text), pa.array(words)))
+    found = _mask(pc.less_equal(pc.binary_length(text), max(len(word.encode()) for word in words)))
+    found[found] = _mask(pc.is_in(pc.ascii_lower(text.filter(found)), pa.array(words)))
+    return found
 
 
 def present(values: pa.Array) -> Bools:
@@ -33,7 +35,7 @@ def present(values: pa.Array) -> Bools:
 
 
 def without(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
-    return pc.if_else(among(text, words), None, text)
+    return pc.if_else(found, None, text) if (found := among(text, words)).any() else text
 
 
 def are_identifiers(text: pa.Array) -> bool:
@@ -71,17 +73,16 @@ def decimal_mark(text: pa.Array) -> Mark | None:
 
 def series(text: pa.Array) -> pa.Array:
     """Cells like `[1, null, 0.5]`."""
-    lists = pc.split_pattern(pc.ascii_trim(text, "[]{}"), ",")
-    points = without(pc.ascii_trim(lists.values, ' "\t\r\n'), NO_NUMBER)
-    values = plain_numbers(points)
+    inside = pc.ascii_trim(text, "[]{} \t\r\n")
+    lists = pc.split_pattern(pc.if_else(pc.equal(inside, ""), None, inside), ",")  # `[]` has no gap in it
+    points = pc.ascii_trim(lists.values, ' "\t\r\n')
     unread = ~matches(text, r"^[\[{][^\[{]*[\]}]$")
-    strays = np.flatnonzero(present(points) & ~present(values))
-    unread[np.searchsorted(lists.offsets.to_numpy(), strays, side="right") - 1] = True
-    # The one empty piece of `[]` is not a gap.
-    counts = np.where(matches(text, r"^.\s*.$"), 0, np.diff(lists.offsets.to_numpy()))
-    kept = np.repeat(counts > 0, np.diff(lists.offsets.to_numpy()))
-    offsets = np.concatenate(([0], np.cumsum(counts)))
-    return pa.LargeListArray.from_arrays(offsets, values.filter(kept), mask=pa.array(unread))
+    try:
+        values = points.cast(pa.float64())
+    except pa.ArrowInvalid:
+        values = plain_numbers(points := without(points, NO_NUMBER))
+        unread[np.asarray(pc.list_parent_indices(lists))[present(points) & ~present(values)]] = True
+    return pa.LargeListArray.from_arrays(lists.offsets, values, mask=pa.array(unread))
 
 
 def _mask(flags: pa.Array) -> Bools:

@@ -13,7 +13,9 @@ from stream_app.arrays import Floats, Ints
 from stream_app.errors import UserError, suggestion
 from stream_app.model.features import Categories, Column, Kind, Series
 from stream_app.tables.cells import Cells
-from stream_app.tables.files import Sheet, read_file, read_frame
+from stream_app.tables.files import read_file
+from stream_app.tables.frames import read_frame
+from stream_app.tables.sheet import Sheet
 
 RECORDS_AT_ONCE = 65_536
 

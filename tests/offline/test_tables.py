@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stream_app.errors import UserError
-from stream_app.tables.files import LINES_AT_ONCE
+from stream_app.tables import cells, delimited, files
+from stream_app.tables.json_rows import LINES_AT_ONCE
 from stream_app.tables.table import read_table
 
 RECORDS = [
@@ -92,6 +93,26 @@ def test_every_format_reads_alike_even_with_a_pattern_for_a_name(read, packing):
     texts = {"CSV": CLEAN, "jsonl": JSON_LINES, "json": json.dumps(RECORDS, indent=1)}
     for suffix, content in {**texts, "parquet": bytes(parquet.getvalue())}.items():
         assert_is_the_sample(read(content, f"visits [1]*.{suffix}{packing}"))
+
+
+def test_a_file_read_in_many_parts_is_judged_whole(read, monkeypatch):
+    for module, size in ((files, "BLOCK_BYTES"), (delimited, "PART_BYTES"), (cells, "BYTES_AT_ONCE")):
+        monkeypatch.setattr(module, size, 200)
+    rows = "".join(f'1.234;"two\nlines";[{n}, 1]\n' for n in range(100))
+    table = read(f"x;note;s\n{rows}\n0,5;;[oops]\n")
+    assert list(table.numbers("x")) == [1234] * 100 + [0.5]
+    assert table.categories("note") == ["two\nlines"] * 100 + [None]
+    series = table.take(range(99, -1, -1)).series("s")
+    assert [list(series[row]) for row in range(100)] == [[n, 1] for n in range(99, -1, -1)]
+    with pytest.raises(UserError, match="row 103, column 's'"):
+        table.series("s")
+
+
+def test_a_named_pandas_index_is_read_as_columns():
+    frame = pd.DataFrame(RECORDS)
+    table = read_table(frame.set_index(["id", "device"]))
+    assert (table.names, table.categories("id")) == (list(frame), ["007", "010", "123"])
+    assert read_table(frame.set_index("id", drop=False)).names == list(frame)
 
 
 def test_data_frames_read_alike():

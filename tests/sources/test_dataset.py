@@ -13,8 +13,8 @@ from stream_app import UserError, fit
 from stream_app.cli import application
 from stream_app.config.history import SERIES, HistorySettings
 from stream_app.config.sources import SourcesFile
-from stream_app.offline.raw import batches
 from stream_app.offline.raw.dataset import dataset
+from stream_app.tables import delimited, files
 from stream_app.tables.table import read_table
 from stream_app.tables.writing import write_table
 from tests.sources.shop import (
@@ -88,8 +88,9 @@ SAVERS = {
 
 @pytest.mark.parametrize("name", SAVERS)
 def test_each_way_of_saving_events_gives_the_same_rows(tmp_path, build, monkeypatch, name):
-    monkeypatch.setattr(batches, "BLOCK_BYTES", 4096)
-    monkeypatch.setattr(batches, "PARQUET_ROWS", 500)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(delimited, "PART_BYTES", 65_536)
+    monkeypatch.setattr(files, "PARQUET_ROWS", 500)
     SAVERS[name](tmp_path / name)
     table, summary = build(tmp_path / name)
     assert {row.pop("visitor_id"): row for row in table.drop_columns("history_settings").to_pylist()} == {
@@ -124,7 +125,8 @@ def test_visitors_whom_the_files_do_not_cover_are_left_out(tmp_path, build):
 
 
 def test_what_cannot_be_read_is_named_by_its_row(tmp_path, build, monkeypatch):
-    monkeypatch.setattr(batches, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(delimited, "PART_BYTES", 16_384)
     path = write(tmp_path / "events.jsonl", [*EVENTS, {**EVENTS[0], "timestamp": "soon"}])
     assert any(f"row {len(EVENTS) + 1}: timestamp 'soon'" in note for note in build(path).summary.notes)
     with pytest.raises(UserError, match=f"--visit: .* Did you mean '{VISIT}'"):

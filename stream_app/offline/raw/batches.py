@@ -1,16 +1,14 @@
 """Files of raw events, a batch at a time, so that a file may be larger than memory."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
 from stream_app.arrays import Ints
 from stream_app.config.sources import HEADER, Source, TimeUnit, steps
@@ -18,13 +16,11 @@ from stream_app.durations import now
 from stream_app.engine.decoding import UNDECODABLE, Refusals, written_at
 from stream_app.engine.mapping import Mapper
 from stream_app.engine.paths import Fields, Use, dig
-from stream_app.tables import files, json_rows
-from stream_app.tables.files import Sheet
+from stream_app.tables import delimited, files, json_rows
+from stream_app.tables.frames import read_frame
+from stream_app.tables.sheet import Sheet
 from stream_app.tables.table import table_of
 
-BLOCK_BYTES = 1 << 20  # of JSON, whose decoded events then stay in the processor's cache
-CSV_BLOCKS = 16  # more, since a column's conventions are judged on a whole batch
-PARQUET_ROWS = 65_536
 SAMPLE = 200
 
 
@@ -38,19 +34,18 @@ class Batch(NamedTuple):
 def batches(path: Path, mapper: Mapper) -> Iterator[Batch]:
     with files.opened(path) as file:
         if files.is_parquet(path):
-            sheets = _parquet(file, str(path))
+            yield from _parquet(file, path, mapper.source)
+            return
+        json, blocks = files.text_of(file, path)
+        if json:
+            for lines, numbers in json_rows.split(blocks, str(path)):
+                if lines:
+                    yield Batch(mapper.reader.read(lines), _rows_of(path, numbers), _paths_in(lines))
         else:
-            rest = files.text_blocks(file, path, BLOCK_BYTES)
-            blocks = chain([first := next(rest)], rest)
-            if files.is_json(path, first):
-                for lines, numbers in json_rows.split(blocks, str(path)):
-                    if lines:
-                        yield Batch(mapper.reader.read(lines), _rows_of(path, numbers), _paths_in(lines))
-                return
-            sheets = files.read_csv(_whole_rows(blocks), str(path))
-        for sheet in sheets:
-            rows = _Rows(sheet, str(path), mapper.source)
-            yield Batch(rows, _rows_of(path, sheet.rows), sheet.columns.keys)
+            for sheet in delimited.read_sheets(blocks, str(path)):
+                yield Batch(
+                    _Rows(sheet, str(path), mapper.source), _rows_of(path, sheet.rows), sheet.columns.keys
+                )
 
 
 def batch_of(records: Sequence[Any], mapper: Mapper) -> Batch:
@@ -83,28 +78,32 @@ def _paths_in(payloads: Sequence[bytes]) -> Callable[[], Iterator[str]]:
     return paths
 
 
-def _whole_rows(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Larger blocks, none of which ends inside a quoted cell."""
-    held, quotes = [], 0
-    for block in blocks:
-        held.append(block)
-        quotes += block.count(b'"')
-        if len(held) >= CSV_BLOCKS and quotes % 2 == 0:
-            yield b"".join(held)
-            held = []
-    if held:
-        yield b"".join(held)
+def _parquet(file: BinaryIO, path: Path, source: Source) -> Iterator[Batch]:
+    """Only the columns that the source's paths lead to are read."""
+    reader, before = files.parquet_reader(file), 0
+    names = _flat(reader.schema_arrow.empty_table()).column_names
+    wanted = {name for each in source.all_paths if (name := _find(each, names)[0])} or names[:1]
+    for batch in reader.iter_batches(files.PARQUET_ROWS, columns=list(wanted), use_threads=False):
+        read = read_frame(_flat(pa.table(batch)), str(path))
+        sheet = Sheet(read.columns, read.rows + before)
+        yield Batch(_Rows(sheet, str(path), source), _rows_of(path, sheet.rows), names.copy)
+        before += len(batch)
 
 
-def _parquet(file: BinaryIO, name: str) -> Iterator[Sheet]:
-    reader, before = pa.parquet.ParquetFile(file if file.seekable() else pa.BufferReader(file.read())), 0
-    for batch in reader.iter_batches(PARQUET_ROWS, use_threads=False):
-        table = pa.table(batch)
-        while any(map(pa.types.is_struct, table.schema.types)):
-            table = table.flatten()
-        sheet = files.read_frame(table, name)
-        yield Sheet(sheet.columns, sheet.rows + before)
-        before += len(table)
+def _flat(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _find(path: str, names: Collection[str]) -> tuple[str | None, list[str]]:
+    """The column that the most of a path's steps name, and the steps that remain."""
+    keys, spelt = steps(path), {_spelling(name): name for name in names}
+    for count in range(len(keys), 0, -1):
+        name = ".".join(keys[:count])
+        if found := name if name in names else spelt.get(_spelling(name)):
+            return found, keys[count:]
+    return None, []
 
 
 def _spelling(name: str) -> str:
@@ -119,15 +118,15 @@ class _Rows:
 
     def __init__(self, sheet: Sheet, name: str, source: Source) -> None:
         self._table = table_of(sheet, name)
-        self._names = {_spelling(key): key for key in sheet.columns}
+        self._found = {path: _find(path, self._table.names) for path in source.all_paths}
         self._objects: dict[str, list[Any]] = {}
         self.count = len(self._table)
         self.refused: Refusals = {}
-        if source.time_unit != "ms" and all(self._find(path)[1] for path in source.paths("timestamp")):
+        if source.time_unit != "ms" and all(self._found[path][1] for path in source.paths("timestamp")):
             self.time_unit = source.time_unit
 
     def values(self, path: str, use: Use) -> list[Any]:
-        column, rest = self._find(path)
+        column, rest = self._found[path]
         if column is None:
             return [None] * self.count
         if rest:
@@ -141,15 +140,6 @@ class _Rows:
         values = np.full(self.count, None)
         values[known] = numbers[known]
         return cast(list[Any], values.tolist())
-
-    def _find(self, path: str) -> tuple[str | None, list[str]]:
-        """The column that the most of a path's steps name, and the steps that remain."""
-        keys = steps(path)
-        for count in range(len(keys), 0, -1):
-            name = ".".join(keys[:count])
-            if found := name if name in self._table.names else self._names.get(_spelling(name)):
-                return found, keys[count:]
-        return None, []
 
 
 def _object(cell: Any) -> Any:
