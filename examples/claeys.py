@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_app import Experiment, Model, fit, replay
-from stream_app.offline.replay.replay import Replay
+from stream_app.offline.replay.result import Replay
 from stream_app.reports import model_plots, run_plots
 from stream_app.reports.comparisons import reward_table
 from stream_app.tables.table import read_table

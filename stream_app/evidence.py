@@ -50,6 +50,12 @@ class Evidence:
         now = int(self._clock[NOW])
         return delays.exposure(self.live, self._intakes, self._times, self._delays, now, self._lifetime)
 
+    def rates(self) -> Floats:
+        """Each cell's mean over closed windows, or NaN. Weights of 1/p keep a moving plan from tilting it."""
+        closed, rates = self.closed, np.full(self.closed.shape, np.nan)
+        np.divide(closed["x_by_p"], closed["one_by_p"], out=rates, where=closed["n"] > 0)
+        return rates
+
     def traffic(self) -> Floats:
         """The groups' relative sizes α. Seasons count whole cycles only, once there is one."""
         if self._cycle and self._cycles[WHOLE].any():

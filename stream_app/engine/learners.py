@@ -47,9 +47,8 @@ class Learners:
 
     def handle(self, tallies: Sequence[Tally], now: int = 0) -> Lessons:
         lessons = Lessons()
-        for experiment in {learner.definition.id for learner in self._deleted} | set(
-            map(_owner, self._obsolete)
-        ):
+        deleted = {learner.definition.id for learner in self._deleted}
+        for experiment in deleted.union(map(_owner, self._obsolete)):
             lessons.plans[experiment] = lessons.statuses[experiment] = None
             lessons.timelines[timeline_key(experiment)] = None
         by_experiment = defaultdict(list)

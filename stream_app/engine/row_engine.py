@@ -14,6 +14,11 @@ from stream_app.model import Model
 from stream_app.status import Status
 
 
+def model_for(experiment: Experiment, given: Model | None) -> Model | None:
+    """The model given, or else the one that the experiment names."""
+    return Model.load(experiment.model) if given is None and experiment.model else given
+
+
 class RowEngine:
     """Takes VISIT and REWARD rows unchecked, and learns only when told to. Replay and simulation drive it."""
 
@@ -29,10 +34,8 @@ class RowEngine:
         assigner: Assigner | None = None,
     ) -> None:
         require(0 <= growth <= 1, f"growth is {growth}. Give a share from 0 to 1, such as 0.01.")
-        if model is None and experiment.model:
-            model = Model.load(experiment.model)
         self.time = now() if time is None else time
-        self.grouping = Grouping(experiment, model)
+        self.grouping = Grouping(experiment, model_for(experiment, model))
         self.definition = Definition(experiment=experiment, groups=self.grouping.groups, started_at=self.time)
         self.learner = Learner(self.definition, self.grouping, refresh=growth, monitored=monitored)
         self._alerts: list[Alert] = []

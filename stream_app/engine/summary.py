@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from stream_app.arrays import Floats, Rows
+from stream_app.arrays import Floats
 from stream_app.engine.judge import Judge
 from stream_app.evidence import Evidence
 from stream_app.status import ArmStatus, CellStatus, RewardCounts, Status
@@ -28,7 +28,7 @@ def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, a
         void=count["void"],
         capped=count["capped"],
         fallbacks=count["fallbacks"],
-        gained=_gained(evidence.closed),
+        gained=_gained(evidence),
         rewards=RewardCounts(*(count[name] for name in RewardCounts.__struct_fields__)),
         recommended=[arm for arm in candidates if estimates[arm].effect > 0],
         risk_now=max((risks[arm] for arm in candidates), default=1.0),
@@ -63,9 +63,9 @@ def summarise(judge: Judge, evidence: Evidence, plan: Plan, counts: Floats, *, a
     ).under(definition)
 
 
-def _gained(closed: Rows) -> float:
-    """The reward earned, less what an even split would have: each cell's rate weights visitors by 1/p."""
+def _gained(evidence: Evidence) -> float:
+    """The reward earned, less what an even split would have. An empty cell counts at its group's mean."""
+    closed = evidence.closed
     visitors, earned = closed["n"].sum(axis=1), closed["x"].sum(axis=1)
-    rates = np.repeat(earned / np.maximum(visitors, 1), closed.shape[1]).reshape(closed.shape)
-    np.divide(closed["x_by_p"], closed["one_by_p"], out=rates, where=closed["n"] > 0)
+    rates = np.where(closed["n"] > 0, evidence.rates(), (earned / np.maximum(visitors, 1))[:, None])
     return float(earned.sum() - visitors @ rates.mean(axis=1))

@@ -8,9 +8,8 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from stream_app.arrays import Floats, Rows
+from stream_app.arrays import Rows
 from stream_app.errors import require
-from stream_app.evidence import Evidence
 
 T = TypeVar("T")
 Progress = Callable[[float], None]  # called with the share of the work that is done
@@ -61,14 +60,6 @@ def spread(work: Callable[[int], T], runs: int, workers: int | None, progress: P
         for result in processes(map(delayed(work), left)):
             keep(result)
     return results
-
-
-def observed_rates(evidence: Evidence) -> Floats:
-    """Each cell's mean reward, with visitors weighted by 1/p so that a moving plan does not tilt it."""
-    closed = evidence.closed
-    rates = np.full(closed.shape, np.nan)
-    np.divide(closed["x_by_p"], closed["one_by_p"], out=rates, where=closed["n"] > 0)
-    return rates
 
 
 def stacked(traces: list[Rows]) -> pa.Table:

@@ -23,7 +23,7 @@ from stream_app.config.experiment import Mode
 from stream_app.errors import UserError, suggestion
 from stream_app.kernels import kernel
 from stream_app.policies.saddle import solve
-from stream_app.stopping.likelihood import checked_cells, checked_counts, checked_shares, difference
+from stream_app.stopping.likelihood import checked_cells, checked_counts, checked_shares, difference, mixed
 
 _MODES = get_args(Mode)
 _NEARLY_ZERO = 1e-12
@@ -90,10 +90,9 @@ def _optimum(
                 "Oblivious mode never sees groups, so it cannot weight them differently from the traffic. "
                 "Remove the weights, or use agnostic mode."
             )
-        mixed = (alpha @ mu)[None]
-        known = (alpha @ (known + (mu - mixed) ** 2))[None] if known.size else known
+        mu, known = mixed(alpha[:, None], mu, known)
         seen = seen.sum(axis=0, keepdims=True) if seen.size else seen
-        mu, beta = mixed, np.ones(1)
+        beta = np.ones(1)
     mu, known = _off_the_edge(mu, known)
     offsets, tied = _offsets(mu, known, beta, seen)
     start = beta if mode in ("active", "oblivious") else alpha

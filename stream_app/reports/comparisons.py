@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from stream_app.offline.replay.replay import Replay
+from stream_app.offline.replay.result import Replay
 from stream_app.offline.simulation.result import Simulation
 from stream_app.offline.summary import Summary, amount
 

@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from stream_app.arrays import Floats
 from stream_app.errors import UserError, require
-from stream_app.offline.replay.replay import Replay
+from stream_app.offline.replay.result import Replay
 from stream_app.offline.simulation.result import Simulation
 from stream_app.offline.summary import amount
 

@@ -8,7 +8,7 @@ from stream_app.arrays import Floats, Rows
 from stream_app.definition import Definition
 from stream_app.evidence import Evidence
 from stream_app.kernels import kernel
-from stream_app.stopping.likelihood import difference, nearest_tie
+from stream_app.stopping.likelihood import difference, mixed, nearest_tie
 from stream_app.stopping.rule import Rule
 from stream_app.stopping.thresholds import risks, thresholds
 
@@ -33,24 +33,15 @@ class Glr(Rule):
         if not weights.any():
             return
         if self._experiment.mode == "oblivious":
-            counts, means, variances = _mixed(counts, means, variances)
-            weights = np.ones(1)
+            total = counts.sum(axis=0, keepdims=True)
+            means, variances = mixed(counts / np.maximum(total, 1.0), means, variances)
+            counts, weights = total, np.ones(1)
         needed = thresholds(stopping.threshold, counts, weights, risk=stopping.risk)
         ratios = _estimate(self.estimates, counts, means, variances, weights, needed, float(stopping.margin))
         self.estimates["risk"][1:] = risks(stopping.threshold, counts, weights, glr=ratios)
 
     def by_group(self) -> dict[str, np.ndarray]:
         return {"counts": self._counts, "sums": self._sums}
-
-
-def _mixed(counts: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each arm as one group. Its variance takes in the spread of the groups' means."""
-    total = counts.sum(axis=0, keepdims=True)
-    shares = counts / np.maximum(total, 1.0)
-    mean = (shares * means).sum(axis=0, keepdims=True)
-    if variances.size:
-        variances = (shares * (variances + (means - mean) ** 2)).sum(axis=0, keepdims=True)
-    return total, mean, variances
 
 
 @kernel

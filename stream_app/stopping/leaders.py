@@ -32,12 +32,8 @@ def leaders(scores: Rows, history: Rows, candidates: Bools, level: float, margin
                     leads, clear = lead - radius > -allowed, clear and lead > radius
             if leads:
                 leader = found[count]
-                leader["group"], leader["arm"], leader["clear"], leader["control"] = (
-                    group,
-                    arm,
-                    clear,
-                    control,
-                )
+                leader["group"], leader["arm"] = group, arm
+                leader["clear"], leader["control"] = clear, control
                 leader["effect"], leader["radius"] = _lead(scores[group], arm, 0, level)
                 count += 1
     return found[:count]

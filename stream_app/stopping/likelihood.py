@@ -36,6 +36,14 @@ def glr(
     return _glr(visitors, totals / np.where(visitors > 0, visitors, 1.0), known, beta, float(offset))
 
 
+def mixed(shares: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """Each arm as one group, given its groups' shares. Its variance takes in the spread of their means."""
+    mean = (shares * means).sum(axis=0, keepdims=True)
+    if variances.size:
+        variances = (shares * (variances + (means - mean) ** 2)).sum(axis=0, keepdims=True)
+    return mean, variances
+
+
 def checked_cells(
     values: ArrayLike, variances: ArrayLike | None, weights: ArrayLike
 ) -> tuple[Floats, Floats, Floats]:

@@ -13,7 +13,7 @@ from stream_app.durations import MINUTE, SECOND
 from stream_app.engine.engine import Engine
 from stream_app.errors import UserError, require
 from stream_app.events import Alert, Assignment
-from stream_app.offline.replay.replay import read_log
+from stream_app.offline.replay.reading import read_log
 from stream_app.offline.replay.result import Replay
 from stream_app.offline.runs import generator, require_whole
 from stream_app.status import Status

@@ -7,7 +7,7 @@ from stream_app.durations import DAY
 from stream_app.engine.row_engine import RowEngine
 from stream_app.model.features import Feature
 from stream_app.offline.replay.imputation import impute
-from stream_app.offline.replay.replay import read_log
+from stream_app.offline.replay.reading import read_log
 
 COLUMNS = {"arm": "arm", "reward": "reward"}
 BY_DEVICE = {"group_by": "device", "groups": ["phone", "desk"]}

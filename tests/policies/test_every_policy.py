@@ -10,7 +10,8 @@ import pytest
 from stream_app import policies
 from stream_app.config.experiment import Mode, PolicyName
 from stream_app.durations import HOUR
-from stream_app.policies import policy_for
+from stream_app.errors import UserError
+from stream_app.policies import policy_class
 from stream_app.policies.policy import Policy
 from tests.engine.pipeline import Pipeline, experiment
 from tests.policies.crowd import TWO_GROUPS, Crowd
@@ -31,8 +32,20 @@ def settings(request):
 def test_every_policy_in_the_package_has_a_name():
     for module in pkgutil.iter_modules(policies.__path__):
         import_module(f"{policies.__name__}.{module.name}")
-    named = {type(policy_for(Crowd(policy=name).engine.definition)) for name in get_args(PolicyName)}
-    assert named == set(Policy.__subclasses__())
+    named = {policy_class(experiment(policy=name)) for name in get_args(PolicyName)}
+    assert named == {
+        kind for kind in Policy.__subclasses__() if kind.__module__.startswith(policies.__name__)
+    }
+
+
+@pytest.mark.parametrize("name", get_args(PolicyName))
+def test_a_policy_can_take_over_a_running_test_unless_it_needs_contexts(name):
+    running, wanted = Pipeline(experiment()).definition(), experiment(policy=name)
+    if policy_class(wanted).contextual:
+        with pytest.raises(UserError, match="context"):
+            running.updated(wanted)
+    else:
+        assert running.updated(wanted).experiment.policy == name
 
 
 def test_it_finds_the_better_and_the_worse_arm_and_then_earns_or_ends(settings):
@@ -43,7 +56,7 @@ def test_it_finds_the_better_and_the_worse_arm_and_then_earns_or_ends(settings):
     status = crowd.engine.status()
     assert status.recommended == ["b"]
     assert status.risk_now <= 0.05
-    if policy_for(crowd.engine.definition).bandit:
+    if policy_class(crowd.engine.definition.experiment).bandit:
         assert crowd.plan.probabilities[:, 1].min() > 0.9
     else:
         assert not crowd.plan.enrol.any()

@@ -10,7 +10,7 @@ from stream_app.config.experiment import Experiment
 from stream_app.engine.enrolling import NEW
 from stream_app.engine.grouping import Profiles
 from stream_app.engine.row_engine import RowEngine
-from stream_app.engine.rows import REWARD, VISIT, take_rows
+from stream_app.engine.rows import REWARD, VISIT
 from stream_app.offline.runs import Progress
 
 LOOK_AHEAD = 16  # the fewest rows tried at once; it doubles while none of them can be used
@@ -58,7 +58,7 @@ def play(
         visits["timestamp"][row : row + passed] = visits["read_at"][row : row + passed] = engine.time
         # Visitors whom the plan turns away are offered too, since active mode counts them.
         offered = row + matched[:passed].nonzero()[0]
-        engine.assign_rows(take_rows(visits, offered), profiles.take(offered))
+        engine.assign_rows(visits.take(offered), profiles.take(offered))
         if len(used):
             arms[row + used] = choices["arm"][used]
             _settle(engine, visits, row + used, earned[used])

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_app.offline.simulation.truth import POWER
 from stream_app.offline.summary import VERDICT_HEADINGS, Cells, Summary, amount, verdict_shares
-from stream_app.policies import policy_for
+from stream_app.policies import policy_class
 
 if TYPE_CHECKING:
     from stream_app.offline.simulation.result import Simulation
@@ -94,7 +94,7 @@ def _notes(simulation: "Simulation") -> Iterator[str]:
     if length.percentile_90 == math.inf:
         limits = "--visits or the deadline" if stopping.deadline else "--visits"
         yield f"To see when the slower runs finish, raise {limits}."
-    if length.median > length.fixed_size and policy_for(simulation.scenario.definition).bandit:
+    if length.median > length.fixed_size and policy_class(simulation.scenario.experiment).bandit:
         yield 'A bandit puts reward before verdicts. To finish sooner, try policy = "split".'
     if simulation.days_to_finish is None:
         yield "For days, add visits_per_day to [world]."

@@ -13,7 +13,7 @@ from stream_app.engine.learner import REFRESH
 from stream_app.engine.row_engine import RowEngine
 from stream_app.errors import UserError, require
 from stream_app.events import Alert
-from stream_app.offline.runs import Progress, generator, observed_rates, require_whole, spread
+from stream_app.offline.runs import Progress, generator, require_whole, spread
 from stream_app.offline.simulation.result import MOMENT, Run, Simulation
 from stream_app.offline.simulation.scenario import Scenario
 from stream_app.offline.simulation.traffic import Traffic
@@ -90,7 +90,7 @@ def _run(scenario: Scenario, visits: int, growth: float, seed: int, number: int)
         fixed_visits=truth.fixed_size(),
         alerts=alerts,
         means=truth.means,
-        rates=observed_rates(engine.learner.evidence),
+        rates=engine.learner.evidence.rates(),
         trace=np.array([*moments, moment()], MOMENT),
     )
 

@@ -9,7 +9,7 @@ from stream_app.durations import DAY
 from stream_app.engine.enrolling import NEW
 from stream_app.engine.grouping import Profiles
 from stream_app.engine.rows import REWARD, VISIT, name_hash
-from stream_app.kernels import kernel
+from stream_app.kernels import kernel, subroutine
 from stream_app.offline.simulation.scenario import Scenario
 from stream_app.offline.simulation.truth import Truth
 
@@ -60,7 +60,7 @@ class Traffic:
         return due
 
 
-@kernel
+@subroutine
 def _uniform(word: int) -> float:
     """In (0, 1)."""
     return ((word & (2**52 - 1)) + 0.5) / 2.0**52

@@ -9,6 +9,7 @@ import numpy as np
 from stream_app.arrays import Floats
 from stream_app.events import Alert
 from stream_app.offline.simulation.scenario import Scenario
+from stream_app.stopping.likelihood import mixed
 
 POWER = 0.8  # of the fixed-size test that a forecast is set beside
 ROUNDING = 1e-9  # means that differ by less than this share of their size are equal
@@ -82,7 +83,7 @@ class Truth:
         """
         scenario = self._scenario
         if scenario.definition.weights is None:
-            variances = scenario.shares @ (self.variances + (self.means - scenario.shares @ self.means) ** 2)
+            variances = mixed(scenario.shares[:, None], self.means, self.variances)[1][0]
         else:
             variances = (scenario.weights**2 / scenario.shares) @ self.variances
         effects = np.array(list(self._effects.values()))
