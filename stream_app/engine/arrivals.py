@@ -1,42 +1,50 @@
 """Events that have reached an inbox partition, with the places they came from."""
 
-from collections.abc import Iterator
-from itertools import compress, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from stream_app.arrays import Ints, Rows
 from stream_app.engine.decoding import Decoder, Refused
-from stream_app.engine.packet import Reading, Refusal
+from stream_app.engine.packet import Events, Reading, Refusal
+from stream_app.engine.payloads import Payloads
+from stream_app.engine.rows import take_rows
 from stream_app.events import Rejected, VisitHeader
 
 VISITS_AT_ONCE = 768  # few enough that their decoded features stay in the processor's cache
 
 
-class Arrivals:
-    """One kind of event from several packets, without repeats."""
+class Arrivals(NamedTuple):
+    """Events of one kind."""
 
-    def __init__(self, dtype: np.dtype) -> None:
-        self._dtype = dtype
-        self._parts: list[bytes] = []
-        self._first_readings: list[int] = []
-        self.payloads: list[bytes] = []
+    rows: Rows
+    payloads: Payloads
 
-    def add(self, rows: bytes, payloads: list[bytes], first_reading: int, seen: list[int] | None) -> None:
-        if seen is not None:
-            arrived = np.frombuffer(rows, self._dtype)
-            fresh = arrived["offset"] >= np.take(seen, arrived["reading"])
-            rows, payloads = arrived[fresh].tobytes(), list(compress(payloads, fresh))
-        self._parts.append(rows)
-        self._first_readings.append(first_reading)
-        self.payloads += payloads
+    @classmethod
+    def merged(cls, dtype: np.dtype, shares: Sequence[tuple[Events, int]], seen: Ints) -> Self:
+        """Several packets' events, each with the number of its first reading, without those seen before."""
+        rows = np.frombuffer(bytearray().join(events.rows for events, _ in shares), dtype)
+        counts = [len(events.rows) // dtype.itemsize for events, _ in shares]
+        rows["reading"] += np.repeat([first for _, first in shares], counts)
+        payloads = bytearray().join(events.payloads for events, _ in shares)
+        arrivals = cls(rows, Payloads.from_joined(payloads, rows["size"]))
+        fresh = rows["offset"] >= seen[rows["reading"]]
+        return arrivals if fresh.all() else arrivals.take(np.flatnonzero(fresh))
 
-    def rows(self) -> Rows:
-        rows = np.frombuffer(bytearray().join(self._parts), self._dtype)
-        rows["reading"] += np.repeat(
-            self._first_readings, [len(part) // rows.itemsize for part in self._parts]
-        )
-        return rows
+    def take(self, positions: Ints) -> Self:
+        return type(self)(take_rows(self.rows, positions), self.payloads.take(positions))
+
+    def refusal(self, position: int, why: Refused) -> Refusal:
+        _, reading, _, offset = self.rows[position].item()
+        return Refusal(reading, offset, why.reason, str(why), self.payloads[position])
+
+    def unknown(self, positions: Ints) -> list[Refusal]:
+        """Refuse these events, which all name one experiment."""
+        event = Decoder(VisitHeader(experiment="", visitor_id="")).all([self.payloads[positions[0]]], {})[0]
+        why = Refused("unknown_experiment", f"no experiment {event.experiment!r} has been applied")
+        return [self.refusal(position, why) for position in positions.tolist()]
 
 
 def by_experiment(names: Ints) -> Iterator[tuple[int, Ints]]:
@@ -46,17 +54,6 @@ def by_experiment(names: Ints) -> Iterator[tuple[int, Ints]]:
     for first, end in pairwise([0, *cuts, len(order)]):
         for start in range(first, end, VISITS_AT_ONCE):
             yield int(ordered[first]), order[start : min(start + VISITS_AT_ONCE, end)]
-
-
-def unknown(arrived: Rows, payloads: list[bytes], positions: Ints) -> list[Refusal]:
-    [event] = Decoder(VisitHeader(experiment="", visitor_id="")).all([payloads[positions[0]]], {})
-    why = Refused("unknown_experiment", f"no experiment {event.experiment!r} has been applied")
-    return [refusal_of(arrived, payloads, position, why) for position in positions.tolist()]
-
-
-def refusal_of(arrived: Rows, payloads: list[bytes], position: int, why: Refused) -> Refusal:
-    _, reading, offset = arrived[position].item()
-    return Refusal(reading, offset, why.reason, str(why), payloads[position])
 
 
 def rejection(refusal: Refusal, readings: list[Reading]) -> Rejected:

@@ -47,7 +47,7 @@ def each(rule: Callable[[Any], T], values: Sequence[Any], refused: Refusals, *, 
     return results
 
 
-def is_messagepack(payload: bytes) -> bool:
+def is_messagepack(payload: bytes | memoryview) -> bool:
     return bool(payload) and 0x80 <= payload[0] <= 0xDF
 
 

@@ -14,7 +14,7 @@ from stream_app.config import history
 from stream_app.config.sources import SourcesFile
 from stream_app.definition import Definition
 from stream_app.engine import publishing, raw
-from stream_app.engine.arrivals import Arrivals, by_experiment, refusal_of, rejection, unknown
+from stream_app.engine.arrivals import Arrivals, by_experiment, rejection
 from stream_app.engine.assigner import Assigner
 from stream_app.engine.decoding import Refused
 from stream_app.engine.enrolling import NO_GROUP, NOT_ENROLLED
@@ -122,45 +122,49 @@ class Inbox:
 
     def _absorb(self, packets: Sequence[Packet], output: Output) -> None:
         readings: list[Reading] = []
-        visits, rewards, events = map(Arrivals, (ARRIVED_VISIT, ARRIVED_REWARD, ARRIVED_RAW))
+        seen: list[int] = []  # for each reading, the offset below which its events are repeats
+        firsts = []
         for packet in packets:
-            self._time = max(self._time, packet.read_at)
-            seen, losses = self._sources.receive(packet)
-            for loss in losses:
-                self.assigner.lose(
-                    loss.description, rewards_until=packet.read_at if loss.has_rewards else None
-                )
-            overlaps = any(
-                reading.start < offset for reading, offset in zip(packet.readings, seen, strict=True)
-            )
-            visits.add(packet.visits, packet.visit_payloads, len(readings), seen if overlaps else None)
-            rewards.add(packet.rewards, packet.reward_payloads, len(readings), seen if overlaps else None)
-            if packet.raw:
-                events.add(packet.raw, packet.raw_payloads, len(readings), seen if overlaps else None)
-            if packet.history:
-                self.history.add(np.frombuffer(bytearray(packet.history), PAST))
-            for refusal in packet.refusals:
-                if refusal.offset >= seen[refusal.reading]:
-                    output.rejected.append(rejection(refusal, packet.readings))
+            firsts.append(len(readings))
             readings += packet.readings
+            seen += self._note(packet, output)
+
+        def merged(kind: str, dtype: np.dtype) -> Arrivals | None:
+            shares = [(getattr(packet, kind), first) for packet, first in zip(packets, firsts, strict=True)]
+            if not (shares := [share for share in shares if share[0]]):
+                return None
+            arrivals = Arrivals.merged(dtype, shares, np.array(seen))
+            return arrivals if len(arrivals.rows) else None
+
         refusals: list[Refusal] = []
-        if events.payloads:
-            refusals += self._raw(events.rows(), events.payloads, readings, output)
-        if visits.payloads:
-            self._visits(visits.rows(), visits.payloads, readings, output, refusals)
-        if rewards.payloads:
-            self._rewards(rewards.rows(), rewards.payloads, refusals)
+        if events := merged("raw", ARRIVED_RAW):
+            refusals += self._raw(events, readings, output)
+        if visits := merged("visits", ARRIVED_VISIT):
+            self._visits(visits, readings, output, refusals)
+        if rewards := merged("rewards", ARRIVED_REWARD):
+            self._rewards(rewards, refusals)
         for rejected in (rejection(refusal, readings) for refusal in refusals):
             if rejected.partition < 0:
                 output.replies[rejected.offset] = Reply(rejected=rejected)
             else:
                 output.rejected.append(rejected)
 
-    def _raw(
-        self, arrived: Rows, payloads: list[bytes], readings: list[Reading], output: Output
-    ) -> list[Refusal]:
+    def _note(self, packet: Packet, output: Output) -> list[int]:
+        """Take in all of a packet but its events, and say up to where each reading is a repeat."""
+        self._time = max(self._time, packet.read_at)
+        seen, losses = self._sources.receive(packet)
+        for loss in losses:
+            self.assigner.lose(loss.description, rewards_until=packet.read_at if loss.has_rewards else None)
+        if packet.history:
+            self.history.add(np.frombuffer(bytearray(packet.history), PAST))
+        for refusal in packet.refusals:
+            if refusal.offset >= seen[refusal.reading]:
+                output.rejected.append(rejection(refusal, packet.readings))
+        return seen
+
+    def _raw(self, arrivals: Arrivals, readings: list[Reading], output: Output) -> list[Refusal]:
         """Feed histories, then give each experiment the events that it names. Returns those rejected."""
-        events = arrived["event"]
+        events = arrivals.rows["event"]
         wanted = ~events["excluded"]
         results = np.where(wanted, raw.IGNORED, raw.EXCLUDED)
         if self._settings:
@@ -173,10 +177,11 @@ class Inbox:
             is_visit, is_reward = raw.roles(events, trial.definition)
             if len(chosen := np.flatnonzero(is_visit & wanted)):
                 chosen = chosen[np.argsort(events["timestamp"][chosen], kind="stable")]
-                visits = np.empty(len(chosen), ARRIVED_VISIT)
-                visits["event"] = raw.as_visits(take_rows(events, chosen), name)
-                visits["reading"], visits["offset"] = arrived["reading"][chosen], arrived["offset"][chosen]
-                self._visits(visits, [payloads[n] for n in chosen.tolist()], readings, output, refusals)
+                rows, payloads = arrivals.take(chosen)
+                visits = np.empty(len(rows), ARRIVED_VISIT)
+                visits["event"] = raw.as_visits(rows["event"], name)
+                visits["reading"], visits["offset"] = rows["reading"], rows["offset"]
+                self._visits(Arrivals(visits, payloads), readings, output, refusals)
             if len(chosen := np.flatnonzero(is_reward & wanted)):
                 self.assigner.reward(raw.as_rewards(take_rows(events, chosen), name))
             results[(is_visit | is_reward) & wanted] = raw.USED
@@ -187,25 +192,19 @@ class Inbox:
         return list(refused.values())
 
     def _visits(
-        self,
-        arrived: Rows,
-        payloads: list[bytes],
-        readings: list[Reading],
-        output: Output,
-        refusals: list[Refusal],
+        self, arrivals: Arrivals, readings: list[Reading], output: Output, refusals: list[Refusal]
     ) -> None:
+        arrived = arrivals.rows
         origins = np.array([reading.partition for reading in readings])
         has_requests = origins.min() < 0
         for name, positions in by_experiment(arrived["event"]["experiment"]):
             if (trial := self._by_name.get(name)) is None:
-                refusals += unknown(arrived, payloads, positions)
+                refusals += arrivals.unknown(positions)
                 continue
             definition = trial.definition
-            read = self._readers[definition.id].read([payloads[position] for position in positions.tolist()])
+            read = self._readers[definition.id].read_checked(arrivals.payloads.take(positions))
             if read.refused:
-                refusals += [
-                    refusal_of(arrived, payloads, positions[n], why) for n, why in read.refused.items()
-                ]
+                refusals += [arrivals.refusal(positions[n], why) for n, why in read.refused.items()]
                 positions = np.delete(positions, list(read.refused))
             visits = take_rows(arrived["event"], positions)
             columns = self.history.complete(read.columns, visits, self._settings)
@@ -223,9 +222,7 @@ class Inbox:
             )
             if objection:  # visitors who are in already keep their arms
                 published = choices["reason"] != NOT_ENROLLED
-                refusals += [
-                    refusal_of(arrived, payloads, n, objection) for n in positions[~published].tolist()
-                ]
+                refusals += [arrivals.refusal(n, objection) for n in positions[~published].tolist()]
             if has_requests:
                 numbers = arrived["offset"][positions[kinds < 0]].tolist()
                 output.replies.update(
@@ -241,11 +238,12 @@ class Inbox:
             return Refused("other_history", problem) if trial.definition.state == "running" else None
         return None
 
-    def _rewards(self, arrived: Rows, payloads: list[bytes], refusals: list[Refusal]) -> None:
+    def _rewards(self, arrivals: Arrivals, refusals: list[Refusal]) -> None:
+        arrived = arrivals.rows
         known = np.ones(len(arrived), bool)
         for name, positions in by_experiment(arrived["event"]["experiment"]):
             if name and name not in self._by_name:
-                refusals += unknown(arrived, payloads, positions)
+                refusals += arrivals.unknown(positions)
                 known[positions] = False
         self.assigner.reward(take_rows(arrived["event"], np.flatnonzero(known)))
 

@@ -17,6 +17,7 @@ from stream_app.engine.packet import (
     ARRIVED_REWARD,
     ARRIVED_VISIT,
     PAYLOAD_SHOWN,
+    Events,
     Packet,
     Reading,
     Refusal,
@@ -28,6 +29,8 @@ from stream_app.events import Reward, VisitHeader
 # or is refused with the longest detail.
 ROUND_BYTES = 512 * 1024
 ROUND_RECORDS = 1500
+
+_KINDS = {ARRIVED_VISIT: "visits", ARRIVED_REWARD: "rewards", ARRIVED_RAW: "raw"}
 
 
 class Record(Protocol):
@@ -103,11 +106,12 @@ class Intake:
     def _shared(
         self, blank: Packet, arrived: Rows, payloads: list[bytes], refused: Refusals
     ) -> Iterator[tuple[int, Packet]]:
+        arrived["size"] = np.fromiter(map(len, payloads), np.int32, len(payloads))
         # The producer's key and partition are not trusted, since clients hash keys differently.
         destinations = arrived["event"]["check"] % self.partitions
         refusals: list[list[Refusal]] = [[] for _ in range(self.partitions)]
         for position, why in sorted(refused.items()):
-            _, reading, offset = arrived[position].item()
+            _, reading, _, offset = arrived[position].item()
             refusals[offset % self.partitions].append(
                 Refusal(reading, offset, why.reason, str(why), payloads[position])
             )
@@ -116,13 +120,10 @@ class Intake:
             positions = np.flatnonzero(destinations == partition)
             if len(positions) or refusals[partition]:
                 packet = structs.replace(blank, refusals=refusals[partition])
-                share = take_rows(arrived, positions).tobytes(), [payloads[n] for n in positions.tolist()]
-                if arrived.dtype is ARRIVED_VISIT:
-                    packet.visits, packet.visit_payloads = share
-                elif arrived.dtype is ARRIVED_REWARD:
-                    packet.rewards, packet.reward_payloads = share
-                else:
-                    packet.raw, packet.raw_payloads = share
+                if len(positions):
+                    joined = b"".join([payloads[n] for n in positions.tolist()])
+                    events = Events(memoryview(take_rows(arrived, positions).tobytes()), memoryview(joined))
+                    setattr(packet, _KINDS[arrived.dtype], events)
                 yield partition, packet
 
 

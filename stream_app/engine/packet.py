@@ -7,10 +7,11 @@ from stream_app.engine.raw import RAW
 from stream_app.engine.rows import REWARD, VISIT
 from stream_app.events import RejectReason
 
-# An event with the place it came from: the number of a `Reading` in its packet, and its offset there.
-ARRIVED_VISIT = np.dtype([("event", VISIT), ("reading", "<i4"), ("offset", "<i8")])
-ARRIVED_REWARD = np.dtype([("event", REWARD), ("reading", "<i4"), ("offset", "<i8")])
-ARRIVED_RAW = np.dtype([("event", RAW), ("reading", "<i4"), ("offset", "<i8")])
+# Where an event came from (the number of a `Reading` in its packet, and its offset there), and its size.
+ORIGIN = [("reading", "<i4"), ("size", "<i4"), ("offset", "<i8")]
+ARRIVED_VISIT = np.dtype([("event", VISIT), *ORIGIN])
+ARRIVED_REWARD = np.dtype([("event", REWARD), *ORIGIN])
+ARRIVED_RAW = np.dtype([("event", RAW), *ORIGIN])
 
 PAYLOAD_SHOWN = 1000  # bytes of a rejected record that are kept
 DETAIL_SHOWN = 200
@@ -41,16 +42,18 @@ class Refusal(Struct, array_like=True):
         self.payload = self.payload[:PAYLOAD_SHOWN]
 
 
+class Events(Struct, array_like=True):
+    rows: memoryview
+    payloads: memoryview  # one after another
+
+
 class Packet(Struct, kw_only=True, omit_defaults=True):
     read_at: int
     readings: list[Reading]
     sources: dict[str, int] = {}  # sent with marks: each source topic's partition count, 0 if retired
     experiments: list[int] = []  # the hashes of the experiment names that may occur
-    visits: bytes = b""  # ARRIVED_VISIT rows
-    visit_payloads: list[bytes] = []
-    rewards: bytes = b""  # ARRIVED_REWARD rows
-    reward_payloads: list[bytes] = []
+    visits: Events | None = None  # ARRIVED_VISIT rows
+    rewards: Events | None = None  # ARRIVED_REWARD rows
+    raw: Events | None = None  # ARRIVED_RAW rows, each with the visit that it may turn out to be
     refusals: list[Refusal] = []
-    raw: bytes = b""  # ARRIVED_RAW rows
-    raw_payloads: list[bytes] = []  # each as the visit that it may turn out to be
     history: bytes = b""  # PAST rows, from a backfill
