@@ -4,7 +4,7 @@ What is plainly in order is taken as it is. The rest is sent through the reader 
 is accepted or refused just as it would be on a topic.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -47,8 +47,9 @@ class FrameReader:
 
     def many(self, frame: Any, batch: Batch) -> Columns:
         columns: dict[str, Column | Coded] = {}
+        _require_columns(frame, self._readers)
         for feature in self._features:
-            name, values = feature.name, _column(frame, feature.name)
+            name, values = feature.name, frame[feature.name]
             if (column := _plainly(feature.kind, values)) is None:
                 columns[name] = self._read(name, batch.listed(values, repr(name)), batch.refused)
             else:
@@ -62,16 +63,19 @@ class FrameReader:
         return read.columns[name]
 
 
-def _column(frame: Any, name: str) -> Any:
+def _require_columns(frame: Any, wanted: Collection[str]) -> None:
     """A visit may lack a feature, but a frame that lacks one would put everyone in the wrong group."""
+    if not wanted:
+        return
     if frame is None:
+        name = next(iter(wanted))
         raise UserError(f"the experiment reads the feature {name!r}, so pass features that have that column")
     names = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None)
     if names is None and (names := getattr(frame, "columns", None)) is None:
         raise UserError(f"features must be a data frame or a dict of columns, not a {type(frame).__name__}")
-    if name not in names:
-        raise UserError(f"features has no column {name!r}. {suggestion(name, map(str, names))}")
-    return frame[name]
+    for name in wanted:
+        if name not in names:
+            raise UserError(f"features has no column {name!r}. {suggestion(name, map(str, names))}")
 
 
 def _plainly(kind: Kind, values: Any) -> Column | Coded | None:
