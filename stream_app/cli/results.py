@@ -38,17 +38,23 @@ def status(
 
 
 def roll_out(status: "Status") -> Iterator[str]:
-    """The command that gives each group the arm shown to be its best, if any has been."""
-    withdrawn = {arm.arm for arm in status.arms if arm.is_withdrawn}
-    best = {group: arms[0] for group, arms in status.best.items() if arms[0] not in withdrawn}
-    if not best or status.state == "stopped":
+    """The commands that would serve what has been shown to win, if anything has."""
+    if status.state == "stopped":
         return
-    groups = dict.fromkeys(cell.group for cell in status.cells)
-    serve = [word for group in groups if group in best for word in ("--serve", f"{group}={best[group]}")]
-    command = shlex.join(["stream-app", "stop", status.experiment, *serve])
-    yield f"To serve each group its best arm:\n  {command}"
-    if unknown := [group for group in groups if group not in best]:
-        yield f"That gives {status.control} to the groups with no best arm yet: {', '.join(unknown)}."
+
+    def stop(*choices: str) -> str:
+        serve = (word for choice in choices for word in ("--serve", choice))
+        return shlex.join(["stream-app", "stop", status.experiment, *serve])
+
+    withdrawn = {arm.arm for arm in status.arms if arm.is_withdrawn}
+    if winners := [arm.arm for arm in status.arms if arm.verdict == "better" and arm.arm not in withdrawn]:
+        yield "\n  ".join(["To serve everyone an arm that beats the control:", *map(stop, winners)])
+    if best := {group: arms[0] for group, arms in status.best.items() if arms[0] not in withdrawn}:
+        groups = dict.fromkeys(cell.group for cell in status.cells)
+        choices = (f"{group}={best[group]}" for group in groups if group in best)
+        yield f"To serve each group its best arm:\n  {stop(*choices)}"
+        if unknown := [group for group in groups if group not in best]:
+            yield f"That gives {status.control} to the groups with no best arm yet: {', '.join(unknown)}."
 
 
 def report(

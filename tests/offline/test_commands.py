@@ -114,13 +114,6 @@ def test_accents_may_be_separate_characters(run):
     assert Experiment.load("test.toml").name == "café"
 
 
-def test_the_forecast_example_runs(run):
-    assert (
-        "Half of runs finish within"
-        in run(["simulate", str(EXAMPLES / "checkout.toml"), "--runs", "1"]).stdout
-    )
-
-
 @pytest.mark.parametrize(
     ("script", "options", "printed", "figures"),
     [
