@@ -1,4 +1,4 @@
-"""Events → a Parquet or CSV file, a batch at a time."""
+"""Events → a file for a warehouse or a spreadsheet, a batch at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,30 +7,29 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute
-import pyarrow.csv
-import pyarrow.parquet
 from msgspec import Struct, structs
 
-from stream_app.errors import require
-from stream_app.saving import replacing
+from stream_app.tables.numerals import matches
+from stream_app.tables.writing import writing
 
 # Spreadsheets run a cell that starts with one of these, quoted or not. A plain negative number is safe.
-FORMULA, NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^-\d+(\.\d+)?$"
+FORMULA, NUMBER = r"^(\s*[=+\-@]|[\t\r])", r"^-\d+(\.\d+)?$"
 
 
 @contextmanager
 def exporting(path: Path, kind: type[Struct]) -> Iterator[Callable[[Sequence[Struct]], None]]:
     """Yields a function that adds events of this kind. The file appears, whole, when the block ends."""
-    suffix = path.suffix.lower()
-    require(suffix in (".parquet", ".csv"), f"Cannot write {path}: end its name in .parquet or .csv.")
     schema = pa.schema((field.name, _column_type(field)) for field in structs.fields(kind))
-    new_writer = pa.csv.CSVWriter if suffix == ".csv" else pa.parquet.ParquetWriter
 
     def add(events: Sequence[Struct]) -> None:
-        columns = [pa.array(map(attrgetter(field.name), events), field.type) for field in schema]
-        writer.write(pa.record_batch(list(map(_as_text, columns)) if suffix == ".csv" else columns, schema))
+        columns = [pa.array(list(map(attrgetter(field.name), events)), field.type) for field in schema]
+        write(
+            pa.table(
+                list(map(_as_text, columns)) if path.suffix.lower() == ".csv" else columns, schema=schema
+            )
+        )
 
-    with replacing(path) as file, new_writer(file, schema) as writer:
+    with writing(path, schema) as write:
         yield add
 
 
@@ -44,6 +43,8 @@ def _as_text(column: pa.Array) -> pa.Array:
     """Put an apostrophe before whatever a spreadsheet would take for a formula."""
     if column.type != pa.string():
         return column
-    matches = pa.compute.match_substring_regex
-    risky = pa.compute.and_not(matches(column, FORMULA), matches(column, NUMBER))
-    return pa.compute.if_else(risky, pa.compute.binary_join_element_wise("'", column, ""), column)
+    risky = matches(column, FORMULA)
+    if not risky.any():
+        return column
+    quoted = pa.compute.binary_join_element_wise("'", column, "")
+    return pa.compute.if_else(risky & ~matches(column, NUMBER), quoted, column)

@@ -22,6 +22,12 @@ class Reader:
         for partition, end in (await self._consumer.end_offsets(self._partitions)).items():
             self._consumer.seek(partition, end)
 
+    async def skip_to(self, time: int) -> None:
+        """Leave out what was written before this moment."""
+        ends = await self._consumer.end_offsets(self._partitions)
+        for partition, first in (await self._consumer.offsets_for_times(dict.fromkeys(ends, time))).items():
+            self._consumer.seek(partition, first.offset if first else ends[partition])
+
     async def poll(self, timeout_ms: int = POLL_MS) -> list[Any]:
         fetched = await self._consumer.getmany(timeout_ms=timeout_ms)
         return [record for records in fetched.values() for record in records]

@@ -5,9 +5,12 @@ import csv
 import json
 
 import pyarrow.parquet
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_app.streaming import control
+from stream_app import UserError
+from stream_app.durations import DAY, now
+from stream_app.streaming import archive, control
 from stream_app.streaming.board import read_dossier
 from tests.kafka import eventually
 
@@ -61,6 +64,29 @@ def test_export_leaves_out_a_deleted_namesake_and_an_aborted_transaction(served,
     served.json("export", "reused", "assignments", "-o", tmp_path / "assignments.parquet")
     rows = pyarrow.parquet.read_table(tmp_path / "assignments.parquet").to_pylist()
     assert [(row["visitor_id"], row["reason"]) for row in rows] == [("new", "new"), ("new", "returning")]
+
+
+def test_export_does_not_read_what_was_written_long_before_the_experiment(deployment, tmp_path):
+    deployment.apply("young", partitions=2)
+    outcome = {
+        "experiment": "young",
+        "visitor_key": "k",
+        "arm": "a",
+        "group": "all",
+        "probability": 0.5,
+        "reward": 1,
+    }
+    producer, topic = deployment.producer(), deployment.topic("outcomes")
+    for partition in (0, 1):
+        producer.produce(topic, b"unreadable", partition=partition, timestamp=now() - 2 * DAY)
+    producer.produce(topic, json.dumps(outcome), partition=0)
+    producer.flush()
+    deployment.json("export", "young", "outcomes", "-o", tmp_path / "outcomes.json")
+    assert json.loads((tmp_path / "outcomes.json").read_text()) == [outcome]
+
+    deployment.send("outcomes", [b"unreadable"])
+    with pytest.raises(UserError, match="no worker wrote"):
+        asyncio.run(archive.export(deployment.cluster, "young", "outcomes", tmp_path / "outcomes.csv"))
 
 
 def test_pause_stop_rollback_and_the_timeline_survive_a_restart(deployment):

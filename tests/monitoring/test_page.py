@@ -1,6 +1,7 @@
 """The timeline, the page's words and the exported files."""
 
 import csv
+import json
 from html.parser import HTMLParser
 
 import numpy as np
@@ -170,7 +171,7 @@ def test_health_and_old_figures_are_shown():
 def test_formulas_stay_text_in_csv_and_parquet_keeps_them_exactly(tmp_path):
     names = ["=1+1", "+1", "@SUM(A1)", "-2+3", " =1", "\t1", "-42", "<script>", 'a,"b"\nc']
     events = [Assignment("test", name, "0f", name, None, 0.5, 1, START, "new") for name in names]
-    for path in (tmp_path / "a.csv", tmp_path / "a.parquet"):
+    for path in (tmp_path / "a.csv", tmp_path / "a.parquet", tmp_path / "a.json"):
         with exporting(path, Assignment) as add:
             add(events[:4])
             add(events[4:])
@@ -178,6 +179,7 @@ def test_formulas_stay_text_in_csv_and_parquet_keeps_them_exactly(tmp_path):
         rows = list(csv.DictReader(file))
     expected = [f"'{name}" for name in names[:6]] + names[6:]
     assert [row["arm"] for row in rows] == [row["visitor_id"] for row in rows] == expected
+    assert [row["arm"] for row in json.loads((tmp_path / "a.json").read_text())] == names
     table = pyarrow.parquet.read_table(tmp_path / "a.parquet")
     assert table["arm"].to_pylist() == names
     assert table["timestamp"][0].as_py().timestamp() == START / 1000
@@ -188,6 +190,6 @@ def test_a_failed_export_leaves_the_earlier_file_alone(tmp_path):
     with pytest.raises(UserError, match="Kafka"), exporting(path, Assignment):
         raise UserError("Kafka went away")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
-    for name, problem in (("a.xlsx", r"\.parquet or \.csv"), ("missing/a.csv", "no folder")):
+    for name, problem in (("a.xlsx", "end its name in"), ("missing/a.csv", "no folder")):
         with pytest.raises(UserError, match=problem), exporting(tmp_path / name, Assignment):
             pass
