@@ -1,7 +1,7 @@
 """Finding the typical shapes of one kind of series: how many there are, and their centroids."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from stream_app.model.settings import MINIMUM_SHARE
 
 CANDIDATES = range(2, 11)  # the numbers of clusters tried when none is given
 _RESTARTS = 3  # for the number that wins
+_NEAR_TIE = 0.1  # of the best silhouette
 _STRAY = 2.0  # times as far out as all but the rarest series
+FEWEST_MEMBERS = 5  # a centroid is published, and a smaller cluster's would give a visitor's series away
 _LARGEST_VALUE = 1e100  # beyond it, sums of squared differences could overflow
 
 
@@ -22,11 +24,11 @@ def find_centroids(
 ) -> tuple[Series, dict[int, float]]:
     """Centroids, lowest mean first, and the mean silhouette of each number of clusters that was tried.
 
-    Without `k`, the number with the best silhouette wins. The search runs on a small sample and the winner is
+    Without `k`, silhouettes choose the number. The search runs on a small sample and the winner is
     refined on a larger one, so the cost stops growing with the rows. Long series get smaller samples.
     """
     filled = rng.permutation(np.flatnonzero(series.lengths))
-    if not len(filled):
+    if len(filled) < FEWEST_MEMBERS:
         return series.take([]), {}
     cells = float(series.lengths[filled].mean()) ** 2  # in one DTW table
     search_size = int(np.clip(math.sqrt(4e9 / cells), 100, 2_000))
@@ -40,20 +42,39 @@ def find_centroids(
     kept = typical[: len(small)]
     large, small, squared = large.take(typical), small.take(kept), squared[np.ix_(kept, kept)]
 
+    fewest = FEWEST_MEMBERS * len(small) / len(large)
     found: dict[int, Clustering] = {}
     candidates = [k] if k else CANDIDATES
     for done, count in enumerate(candidates, start=1):
         progress(done / (len(candidates) + 2))
-        clustering = kmeans(small, count, rng, restarts=1, squared=squared)
+        clustering = _pooled(small, kmeans(small, count, rng, restarts=1, squared=squared), fewest)
         found.setdefault(len(clustering.centroids), clustering)
         if clustering.inertia == 0:
             break
     distances = np.sqrt(squared)
     scores = {count: silhouette(distances, clustering.labels) for count, clustering in found.items()}
-    count = max(scores, key=scores.__getitem__)
-    again = kmeans(small, count, rng, restarts=_RESTARTS, squared=squared)
-    centroids = refine(large, min(found[count], again, key=lambda run: run.inertia).centroids).centroids
+    count = chosen(scores)
+    again = _pooled(small, kmeans(small, count, rng, restarts=_RESTARTS, squared=squared), fewest)
+    best = min(found[count], again, key=lambda run: run.inertia)
+    centroids = _pooled(large, refine(large, best.centroids), FEWEST_MEMBERS).centroids
     return centroids.take(np.argsort(centroids.means(), kind="stable")), scores
+
+
+def chosen(silhouettes: Mapping[int, float]) -> int:
+    """The most clusters whose silhouette is about the best.
+
+    The paper takes the very best, but near ties are common and chance decides them. The tree can merge two
+    clusters that earn alike, and can never part one.
+    """
+    best = max(silhouettes.values())
+    return max(count for count, score in silhouettes.items() if score >= best - _NEAR_TIE * abs(best))
+
+
+def _pooled(series: Series, clustering: Clustering, fewest: float) -> Clustering:
+    """With the members of clusters that are too small given to the others, smallest first."""
+    while len(sizes := np.bincount(clustering.labels)) > 1 and sizes.min() < fewest:
+        clustering = refine(series, clustering.centroids.take(np.arange(len(sizes)) != sizes.argmin()))
+    return clustering
 
 
 def _typical(series: Series, middle: Series) -> Bools:

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from stream_app.errors import UserError
 from stream_app.model import Model, dtw, rules
+from stream_app.model.clustering import chosen
 from stream_app.model.inputs import Clusters
 from stream_app.reports.model import clustered, p_text
 
@@ -69,7 +70,7 @@ def silhouettes(series: Sequence[Clusters]) -> Figure:
     figure, panels = _panels(len(series), "How well separated the clusters are (1 is best)", width=4.5)
     for axes, source in zip(panels, series, strict=True):
         scores = source.silhouettes
-        used = max(scores, key=scores.__getitem__)
+        used = chosen(scores)
         colours = [_ACCENT if count == used else _FAINT for count in scores]
         bars = axes.bar(list(scores), list(scores.values()), color=colours)
         axes.bar_label(bars, fmt="%.2f", fontsize="small")

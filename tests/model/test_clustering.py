@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from stream_app.model import dtw
-from stream_app.model.clustering import find_centroids, silhouette
+from stream_app.model.clustering import chosen, find_centroids, silhouette
 from stream_app.model.features import Series
 from stream_app.model.kmeans import kmeans
 
@@ -27,6 +27,11 @@ def test_the_silhouette_finds_the_shapes():
     assert (np.diff(centroids.means()) >= 0).all()
 
 
+def test_a_near_tie_goes_to_more_clusters():
+    assert chosen({2: 0.49, 3: 0.5, 4: 0.48, 5: 0.34}) == 4
+    assert chosen({2: -0.1, 3: -0.3}) == 2
+
+
 def test_restarts_keep_the_best_run():
     series, _ = stretched(200)
     rng = np.random.default_rng(2)
@@ -48,7 +53,9 @@ def test_silhouette_equals_scikit_learn():
     [([[1], [1, 1], [1, 1, 1]], 1), ([[], None], 0), ([[1, 2]], 1), ([[0], [0], [1e300], [1e300]], 2)],
 )
 def test_too_few_shapes(lists, clusters, k):
-    centroids, _ = find_centroids(Series.from_lists(lists), k, np.random.default_rng(0), lambda done: None)
+    centroids, _ = find_centroids(
+        Series.from_lists(5 * lists), k, np.random.default_rng(0), lambda done: None
+    )
     assert len(centroids) == clusters
     assert np.isfinite(centroids.values).all()
 
@@ -66,3 +73,12 @@ def test_a_distant_shape_that_could_make_a_group_keeps_its_cluster():
     lists = np.random.default_rng(0).normal(size=(1000, 5)) + 1000 * (np.arange(1000) < 30)[:, None]
     centroids, _ = find_centroids(Series.from_lists(lists), None, np.random.default_rng(1), lambda done: None)
     assert centroids.means().round(-1).tolist() == [0, 1000]
+
+
+@pytest.mark.parametrize("k", [None, 20])
+@pytest.mark.parametrize("rows", [4, 12, 45])
+def test_no_centroid_stands_for_fewer_than_five_visitors(rows, k):
+    series = Series.from_lists([*np.random.default_rng(0).normal(size=(rows - 1, 6)), [40, 41, 42]])
+    centroids, _ = find_centroids(series, k, np.random.default_rng(1), lambda done: None)
+    sizes = np.bincount(dtw.nearest(series, centroids)[0])[: len(centroids)]
+    assert (len(centroids) > 0, (sizes >= 5).all()) == (rows >= 5, True)

@@ -39,7 +39,7 @@ def test_describe_shows_groups_clusters_and_the_tree(run, model):
 
 
 def test_fit_says_what_it_left_out_and_how_many_clusters_it_found(run):
-    table = pd.DataFrame({"id": range(101), "s": [[1, 0, 1]] * 100 + [[5, 5]], "y": 0})
+    table = pd.DataFrame({"id": range(101), "s": [[1, 0, 1]] * 96 + [[5, 5]] * 5, "y": 0})
     table.to_json("few.jsonl", orient="records", lines=True)
     text = run("fit few.jsonl --reward y --clusters 5 -o few.model").stdout
     assert "Left out id: it looks like an id" in text
