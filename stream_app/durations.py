@@ -19,6 +19,7 @@ _UNITS = {
     **dict.fromkeys(("d", "day", "days"), DAY),
     **dict.fromkeys(("w", "week", "weeks"), 7 * DAY),
 }
+_SPOKEN = (("year", 365 * DAY), ("day", DAY), ("hour", HOUR), ("minute", MINUTE))
 _LONGEST = 3650 * DAY
 
 
@@ -31,6 +32,13 @@ def milliseconds(text: str) -> int:
     raise UserError(
         f'{text!r} is not a duration from 1ms to 10 years; write it like "500ms", "2s", "24h" or "7d"'
     )
+
+
+def in_words(duration: float) -> str:
+    """5,400,000 → "90 minutes": in the largest unit of which there are at least two."""
+    unit, length = next((each for each in _SPOKEN if duration >= 2 * each[1]), ("second", SECOND))
+    count = max(round(duration / length), 1)
+    return f"{count:,} {unit}{'s' if count > 1 else ''}"
 
 
 def now() -> int:

@@ -7,14 +7,13 @@ from msgspec import Struct, field
 
 from stream_app.arrays import Floats, Rows
 from stream_app.definition import Definition
-from stream_app.durations import MINUTE
+from stream_app.durations import MINUTE, in_words
 from stream_app.engine.findings import Finding, alert_id
 from stream_app.engine.rows import name_hash
 from stream_app.events import HealthKind, Verdict
 from stream_app.evidence import Evidence
 from stream_app.model import Model
 from stream_app.policies import policy_class
-from stream_app.spans import in_words
 from stream_app.status import HealthAlert
 from stream_app.stopping.health import Lag, Mismatch, Rise, Shift, Silence, Vitals
 from stream_app.tallies import JOINED, LATE, VOID, Tally

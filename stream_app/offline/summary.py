@@ -1,14 +1,15 @@
 """A result in words and small tables, which shows alike on a terminal and in a notebook."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
 from rich.console import Console, Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
-Cells = Sequence[Sequence[str]]  # the first row has the headings; one that starts with > is aligned right
+from stream_app import screen
+
+Cells = Sequence[Sequence[str]]  # the first row has the headings, as `screen.table` takes them
 
 VERDICT_HEADINGS = ">Better", ">Worse", ">Not better", ">No verdict"
 
@@ -22,10 +23,8 @@ class Summary:
 
     def __rich__(self) -> RenderableType:
         parts: list[RenderableType] = [Text(self.title, "bold")]
-        for columns, rows in self._blocks():
-            table = Table(box=None, pad_edge=False, show_header=any(heading for heading, _ in columns))
-            for heading, right in columns:
-                table.add_column(Text(heading), justify="right" if right else "left", overflow="fold")
+        for headings, *rows in self._tables():
+            table = screen.table(*headings)
             for row in rows:
                 table.add_row(*map(Text, row))
             parts += ["", table]
@@ -39,18 +38,16 @@ class Summary:
 
     def _repr_html_(self) -> str:
         parts = [f"<p><strong>{escape(self.title)}</strong></p>"]
-        for columns, rows in self._blocks():
-            headings, sides = [h for h, _ in columns], ["right" if right else "left" for _, right in columns]
-            head = _html_row("th", headings, sides) if any(headings) else ""
+        for headings, *rows in self._tables():
+            sides = list(map(screen.side, headings))
+            head = (
+                _html_row("th", [each.removeprefix(">") for each in headings], sides) if any(headings) else ""
+            )
             parts.append(f"<table>{head}{''.join(_html_row('td', row, sides) for row in rows)}</table>")
         return "".join([*parts, *(f"<p>{escape(note)}</p>" for note in self.notes)])
 
-    def _blocks(self) -> Iterator[tuple[list[tuple[str, bool]], Cells]]:
-        """Each table's columns, as a heading and whether it is aligned right, and its rows."""
-        if self.facts:
-            yield [("", False), ("", False)], self.facts
-        for headings, *rows in self.tables:
-            yield [(heading.removeprefix(">"), heading.startswith(">")) for heading in headings], rows
+    def _tables(self) -> Sequence[Cells]:
+        return [[("", ""), *self.facts], *self.tables] if self.facts else self.tables
 
 
 class Summarised:

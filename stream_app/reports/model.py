@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
+from stream_app import screen
 from stream_app.model import Model, rules
 from stream_app.model.inputs import Clusters
 
@@ -47,19 +47,26 @@ def description(model: Model) -> dict[str, Any]:
 
 
 def groups_text(model: Model) -> RenderableType:
-    """The groups, and whatever about the fit might surprise."""
-    table = _table("Group", ">Rows", ">Share", ">Mean reward", "Who")
+    """The groups, the clusters that their rules name, and whatever about the fit might surprise."""
+    asked = {model.inputs[node.split.input].name for node in model.tree.nodes if node.split}
+    shapes = [part for series in clustered(model) if series.name in asked for part in _series_text(series)]
+    return Group(*_groups_text(model), *shapes, "", *map(Text, _notes(model)))
+
+
+def _groups_text(model: Model) -> list[RenderableType]:
+    table = screen.table("Group", ">Rows", ">Share", ">Mean reward", "Who")
     groups = zip(model.rules().items(), model.sizes, model.shares, model.means, strict=True)
     for (group, rule), rows, share, mean in groups:
         table.add_row(group, f"{rows:,}", f"{share:.1%}", f"{mean:.4g}", Text(rule))
-    notes = [Text(note) for note in _notes(model)]
-    return Group(Text(model.title(), "bold"), "", table, "", *notes)
+    return [Text(model.title(), "bold"), "", table]
 
 
 def full_text(model: Model) -> RenderableType:
-    parts = [groups_text(model)]
+    parts = [*_groups_text(model), "", *map(Text, _notes(model))]
     for series in clustered(model):
-        parts += ["", *_series_text(series)]
+        parts += _series_text(series)
+        if scores := [f"{count}: {score:.2f}" for count, score in sorted(series.silhouettes.items())]:
+            parts.append(f"Silhouette by clusters: {', '.join(scores)}")
     if len(model.groups) > 1:
         footnote = "A missing value, or a category that a split never saw, takes the branch with more rows."
         parts += ["", Text("Tree", "bold"), _tree_text(model), footnote]
@@ -77,23 +84,21 @@ def _notes(model: Model) -> Iterator[str]:
     for series in clustered(model):
         found, asked = len(series.centroids), model.settings.clusters_of(series.name)
         if asked and found < asked:
-            yield f"{series.name}: found {_clusters(found)}, not {asked}, as it has too few distinct shapes."
+            yield f"{series.name}: found {_clusters(found)}, not {asked}, as it has too few common shapes."
     if len(model.groups) == 1 and model.settings.max_groups != 1:
         yield "There is one group: no feature divides the rows into large parts whose rewards differ."
 
 
 def _series_text(series: Clusters) -> Iterator[RenderableType]:
+    yield ""
     yield Text(f"{series.name}: {_clusters(len(series.centroids))}", "bold")
     points = [point for centroid in series.centroids for point in centroid]
-    table = _table("Cluster", ">Rows", ">Points", ">Lowest", ">Highest", "Centroid")
+    table = screen.table("Cluster", ">Rows", ">Points", ">Lowest", ">Highest", "Centroid")
     for label, (centroid, rows) in enumerate(zip(series.centroids, series.sizes, strict=False)):
         extremes = f"{min(centroid):.4g}", f"{max(centroid):.4g}"
         table.add_row(str(label), f"{rows:,}", str(len(centroid)), *extremes, _spark(centroid, points))
     table.add_row(str(len(series.centroids)), f"{series.sizes[-1]:,}", "0", "", "", "empty or absent")
     yield table
-    if series.silhouettes:
-        scores = ", ".join(f"{count}: {score:.2f}" for count, score in sorted(series.silhouettes.items()))
-        yield f"Silhouette by clusters: {scores}"
 
 
 def _spark(centroid: Sequence[float], scale: Sequence[float]) -> str:
@@ -123,13 +128,3 @@ def p_text(p_value: float) -> str:
 
 def _clusters(count: int) -> str:
     return "1 cluster" if count == 1 else f"{count} clusters"
-
-
-def _table(*headings: str) -> Table:
-    """A heading that starts with > is aligned right."""
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(
-            heading.lstrip(">"), justify="right" if heading[0] == ">" else "left", overflow="fold"
-        )
-    return table

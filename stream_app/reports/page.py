@@ -10,10 +10,9 @@ from typing import NamedTuple
 import jinja2
 
 from stream_app.config.seasons import DAYS, Season
-from stream_app.durations import MINUTE
+from stream_app.durations import MINUTE, in_words
 from stream_app.reports import charts, wording
 from stream_app.reports.dossier import Dossier
-from stream_app.spans import in_words
 from stream_app.status import CellStatus
 
 GROUPS_DRAWN = 24  # the largest; the rest have their figures only, which keeps any page small

@@ -2,11 +2,12 @@
 
 from itertools import groupby
 
-from rich import box
+from rich.box import SIMPLE_HEAD
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from stream_app import screen
 from stream_app.reports import wording as say
 from stream_app.status import ArmStatus, Status
 
@@ -39,7 +40,7 @@ def _facts(status: Status) -> Table:
 
 
 def _arms(status: Status) -> Table:
-    table = _table("arm", ">mean reward", ">lift", ">interval", ">risk now", "verdict")
+    table = screen.table("arm", ">mean reward", ">lift", ">interval", ">risk now", "verdict", box=SIMPLE_HEAD)
     table.add_row(Text(status.control), say.mean(status.control_rate), "", "", "", Text("control", "dim"))
     for arm in status.arms:
         figures = say.mean(arm.rate), say.lift(arm.lift), say.interval(arm.interval), say.risk(arm.risk_now)
@@ -48,7 +49,9 @@ def _arms(status: Status) -> Table:
 
 
 def _cells(status: Status) -> Table:
-    table = _table("group", "arm", ">visitors", ">closed", ">reward", "share of new visitors")
+    table = screen.table(
+        "group", "arm", ">visitors", ">closed", ">reward", "share of new visitors", box=SIMPLE_HEAD
+    )
     for group, cells in groupby(status.cells, lambda cell: cell.group):
         for number, cell in enumerate(cells):
             share = Text.assemble(
@@ -57,14 +60,6 @@ def _cells(status: Status) -> Table:
             counts = (f"{count:,.0f}" for count in (cell.visitors, cell.closed, cell.reward_sum))
             table.add_row(Text("" if number else group), Text(cell.arm), *counts, share)
     return table
-
-
-def _table(*headers: str) -> Table:
-    """A header that starts with > is aligned right."""
-    columns = (
-        Column(h.lstrip(">"), justify="right" if h[0] == ">" else "left", overflow="fold") for h in headers
-    )
-    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
 
 
 def _style(arm: ArmStatus) -> str:

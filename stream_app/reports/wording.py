@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from stream_app.definition import Definition
-from stream_app.spans import in_words
+from stream_app.durations import in_words
 from stream_app.status import ArmStatus, Status
 
 

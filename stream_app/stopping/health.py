@@ -12,8 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_app.arrays import Floats, Rows
-from stream_app.durations import HOUR, MINUTE, SECOND
-from stream_app.spans import in_words
+from stream_app.durations import HOUR, MINUTE, SECOND, in_words
 from stream_app.stopping.scores import boundary
 
 SURPRISE = 20.0  # a run of events counts as beyond chance if its probability is below e^−20

@@ -67,7 +67,7 @@ async def reward(request: web.Request) -> web.Response:
 async def status(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
     async with request.app[ADMISSION].admit():
-        return json_response(service.status(await service.desk.find(request.match_info["name"])))
+        return json_response(service.board.status(await service.desk.find(request.match_info["name"])))
 
 
 def failure(error: Refusal | Unavailable) -> web.Response:

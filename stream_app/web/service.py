@@ -62,9 +62,6 @@ class Service:
     def board(self) -> Board:
         return self._connected()[1]
 
-    def status(self, definition: Definition) -> Status:
-        return self.board.status(definition)
-
     def _connected(self) -> tuple[Desk, Board]:
         if self.connection is None:
             raise Unavailable("the worker is starting")
