@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from stream_app import limits
-from stream_app.arrays import Bools, Ints, Rows
+from stream_app.arrays import Ints, Rows
 from stream_app.config.experiment import Experiment
 from stream_app.definition import EVERYONE
 from stream_app.engine.enrolling import NO_GROUP
@@ -26,9 +26,11 @@ class Profiles(NamedTuple):
     fallbacks: int = 0
     context: Rows | None = None  # TERM[visitor, term]; None stands for the one-hot of the group
 
-    def take(self, rows: slice | Ints | Bools) -> "Profiles":
+    def take(self, rows: slice | Ints) -> "Profiles":
         """Some of the visitors. `fallbacks` is not known by row, so it is left out."""
-        return Profiles(self.groups[rows], 0, None if self.context is None else self.context[rows])
+        if (context := self.context) is not None:  # indexing is slow to copy records, and `take` is not
+            context = context[rows] if isinstance(rows, slice) else context.take(rows, axis=0)
+        return Profiles(self.groups[rows], 0, context)
 
 
 class Grouping:
