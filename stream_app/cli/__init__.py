@@ -1,5 +1,7 @@
 """The `stream-app` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
+import io
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
@@ -35,6 +37,9 @@ def application() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a batch makes many objects, and no cycles
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
         application()(prog_name="stream-app")
     except UserError as error:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from stream_app.errors import require
+from stream_app.durations import SECOND, milliseconds
+from stream_app.errors import UserError, require
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The experiment's name.")]
@@ -25,6 +26,13 @@ Partitions = Annotated[
         show_default="4",
     ),
 ]
+
+
+def seconds(option: str, duration: str) -> float:
+    try:
+        return milliseconds(duration) / SECOND
+    except UserError as error:
+        raise UserError(f"{option}: {error}") from None
 
 
 def require_no_overwrite(option: str, output: Path, *inputs: Path) -> None:

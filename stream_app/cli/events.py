@@ -1,8 +1,7 @@
 """Commands that put events on topics and take them off."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,10 +9,6 @@ from stream_app.cli.arguments import AsJson
 from stream_app.cli.kafka import Kafka, note_missing_worker, run
 from stream_app.cli.output import answer, note, print_lines
 from stream_app.errors import require, suggestion
-
-if TYPE_CHECKING:
-    from stream_app.definition import Definition
-    from stream_app.tables.table import Table
 
 
 def send(
@@ -30,18 +25,14 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a file's rows as events. A visit's other columns become its features."""
-    from stream_app.events import Reward, Visit
-    from stream_app.streaming import control, public
-    from stream_app.tables.events import events_of
+    from stream_app.streaming import control, public, vetting
     from stream_app.tables.table import read_table
 
     cluster, table = kafka(), read_table(file)
-    events = events_of(table, Visit if topic == "visits" else Reward, experiment)
-    # Before anything is sent, since an event cannot be taken back.
-    catalogue = run(control.read_catalogue(cluster))
-    targets = catalogue.definitions.values() if experiment is None else [catalogue.find(experiment)]
-    if topic == "rewards":
-        _check_reward_columns(table, targets)
+    vetted = vetting.visits if topic == "visits" else vetting.rewards
+    events = vetted(table, run(control.read_catalogue(cluster)), experiment)
+    if topic == "rewards" and (unread := vetting.unread_columns(table)):
+        note(f"Not read, since a reward has no such field: {', '.join(unread)}.")
     try:
         count = run(public.send_events(cluster, topic, events))
     except KeyboardInterrupt:
@@ -53,24 +44,6 @@ def send(
     data = {"topic": cluster.topic(topic), "sent": count}
     answer(data, f"Sent {count:,} events to {cluster.topic(topic)}.", as_json=as_json)
     note_missing_worker(cluster)
-
-
-def _check_reward_columns(table: "Table", targets: Iterable["Definition"]) -> None:
-    """A misnamed column would pass in silence, since every field but the visitor has a default."""
-    from stream_app.events import Reward
-
-    fields = Reward.__struct_fields__
-    used = {table.find(field) for field in fields if table.has(field)}
-    unused = ", ".join(repr(column) for column in table.names if column not in used)
-    if not unused:
-        return
-    for target in targets:
-        require(
-            table.has("value") or target.experiment.reward.kind != "amount" or target.state == "stopped",
-            f"{target.name} sums amounts, but {table.name} has no column 'value', so each row would count "
-            f"as 1. Rename the one of {unused} that holds them, or name another --experiment.",
-        )
-    note(f"Not read: {unused}. A reward's columns are {', '.join(fields)}.")
 
 
 def tail(

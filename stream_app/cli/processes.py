@@ -8,11 +8,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from stream_app.cli.arguments import AsJson, Partitions
+from stream_app.cli.arguments import AsJson, Partitions, seconds
 from stream_app.cli.kafka import Kafka, cluster_at, run
 from stream_app.cli.output import note, say
-from stream_app.durations import SECOND, milliseconds
-from stream_app.errors import UserError
 
 
 def worker(
@@ -59,8 +57,8 @@ def worker(
         token=secret("STREAM_APP_API_TOKEN"),
         format=format,
         sources=sources,
-        session_timeout=_seconds("--session-timeout", session_timeout),
-        stall_timeout=_seconds("--stall-timeout", stall_timeout),
+        session_timeout=seconds("--session-timeout", session_timeout),
+        stall_timeout=seconds("--stall-timeout", stall_timeout),
         partitions=partitions,
     )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=log.upper())
@@ -102,13 +100,6 @@ def demo(
     _interrupt_on_termination()
     with suppress(KeyboardInterrupt):
         run_demo(port, then_exit=then_exit, as_json=as_json)
-
-
-def _seconds(option: str, duration: str) -> float:
-    try:
-        return milliseconds(duration) / SECOND
-    except UserError as error:
-        raise UserError(f"{option}: {error}") from None
 
 
 def _interrupt_on_termination() -> None:

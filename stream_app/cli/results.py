@@ -83,7 +83,9 @@ def export(
         Literal["outcomes", "assignments"],
         typer.Argument(metavar="outcomes|assignments", help="A row for each closed window, or each visit."),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet, CSV or JSON, by its name.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Write outcomes or assignments for a warehouse."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from stream_app.cli.arguments import AsJson, ExperimentFile, Partitions, require_no_overwrite
+from stream_app.cli.arguments import AsJson, ExperimentFile, Partitions, require_no_overwrite, seconds
 from stream_app.cli.kafka import Kafka, run
 from stream_app.cli.output import answer, note, progress_bar, say
 from stream_app.errors import UserError, require
@@ -49,6 +49,7 @@ def dataset(
     from stream_app.offline.raw.journeys import Period
     from stream_app.tables.writing import require_writable, write_table
 
+    seconds("--window", window)  # before the files are read
     require(output.suffix.lower() != ".json", f"fit reads JSON a row a line: name it {output.stem}.jsonl.")
     require_writable(output)
     require_no_overwrite("-o", output, *files)
@@ -142,7 +143,12 @@ def check(
             dry_run.raw_events(mapping, census, events)
     elif file:
         require(not file.is_dir(), f"{file} is a folder. To read raw events from it, give --sources.")
-        dry_run.visits(read_table(file))
+        table = read_table(file)
+        require(
+            table.has("visitor_id"),
+            f"{file} has no column 'visitor_id'. If it holds raw events, give --sources.",
+        )
+        dry_run.visits(table)
     else:
         dry_run.findings.notes.append(
             "Only the settings were checked. Give a FILE or --sources to try events."

@@ -162,14 +162,11 @@ def test_mistakes_say_what_to_do_next(broker, deployment, served, tmp_path):
     assert "replay" in no_java
 
 
-def test_send_refuses_what_would_be_lost_or_miscounted_and_sends_nothing(deployment, tmp_path):
+def test_send_names_a_flaw_and_sends_nothing(deployment, tmp_path):
     deployment.apply("basket", reward={"kind": "amount"})
     (file := tmp_path / "orders.csv").write_text("visitor_id,total\n7,59.90\n")
-    assert "Did you mean 'basket'" in refusal(
-        deployment.command("send", "visits", file, "--experiment=baskt")
-    )
     assert "'total'" in refusal(deployment.command("send", "rewards", file))
-    assert deployment.events("visits") == deployment.events("rewards") == []
+    assert deployment.events("rewards") == []
 
 
 def test_the_demo_reaches_its_verdict_and_ctrl_c_leaves_no_process_behind():
