@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stream_app.arrays import Floats
 from stream_app.model import ctree, dtw
 from stream_app.model.clustering import find_centroids
-from stream_app.model.features import Column, Series
+from stream_app.model.features import Column, Series, folded
 from stream_app.model.file import Contents
 from stream_app.model.inputs import Category, Clusters, Input, Mean, Number
 from stream_app.model.model import Model
@@ -62,7 +62,7 @@ def _fit_clusters(
     name: str, column: Series, settings: Settings, report: Progress
 ) -> tuple[Input, NDArray[Any]]:
     # Seeded by name, so that a series' clusters do not change with the other features.
-    rng = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
+    rng = np.random.default_rng([settings.seed, zlib.crc32(folded(name).encode())])
     centroids, silhouettes = find_centroids(
         column, settings.clusters_of(name), rng, lambda done: report(f"Clustering {name}", done)
     )

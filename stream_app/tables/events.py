@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from stream_app.arrays import Floats
 from stream_app.errors import UserError, require
 from stream_app.events import Reward, Visit
 from stream_app.tables.table import Table
@@ -31,10 +34,9 @@ def events_of(
             None if math.isnan(time) else int(time) for time in table.times("timestamp").tolist()
         ]
     if kind is Reward and table.has("value"):
-        parsed["value"] = table.numbers("value").tolist()  # NaN is sent as null, which counts as 1
+        parsed["value"] = _values(table).tolist()
     if kind is Visit and table.has("features"):
-        column = table.find("features")
-        parsed["features"] = [_features(table, row[column]) for row in table.records()]
+        parsed["features"] = [_features(table, cell) for cell in table.plain("features")]
 
     def events() -> Iterator[dict[str, Any]]:
         for number, row in enumerate(table.records()):
@@ -47,6 +49,15 @@ def events_of(
             yield {field: value for field, value in event.items() if value is not None}
 
     return events()
+
+
+def _values(table: Table) -> Floats:
+    """A gap is sent as null, which counts as 1. Beside amounts of the same event, it may well mean 0."""
+    values = table.numbers("value")
+    names = table.categories("event") if table.has("event") else [None] * len(table)
+    valued = set(compress(names, ~np.isnan(values)))
+    table.take([name in valued for name in names]).numbers("value", required=True)
+    return values
 
 
 def _features(table: Table, cell: object) -> dict[str, Any]:

@@ -111,6 +111,11 @@ def test_a_missing_reward_is_not_taken_for_zero(shop):
         fit(shop.assign(bought=shop.bought.where(shop.index != 5)), reward="bought")
 
 
+def test_the_letter_case_of_the_header_does_not_change_the_clusters(shop):
+    lower, upper = (fit(data, reward="bought", clusters=7) for data in (shop, shop.rename(columns=str.upper)))
+    assert lower.inputs[0].centroids == upper.inputs[0].centroids
+
+
 def test_categories_match_in_any_letter_case(shop):
     untidy = shop.device.mask(shop.index % 3 == 0, shop.device.str.upper() + " ")
     tidy, model = (

@@ -11,7 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stream_app.errors import UserError
+from stream_app.events import Reward
 from stream_app.tables import cells, delimited, files
+from stream_app.tables.events import events_of
 from stream_app.tables.json_rows import LINES_AT_ONCE
 from stream_app.tables.table import read_table
 
@@ -280,6 +282,13 @@ def test_json_lines_with_pythons_nan_and_a_stray_word(read):
     assert table.kind("x") == "number"
     with pytest.raises(UserError, match="row 3, column 'x': 'oops'"):
         table.numbers("x")
+
+
+def test_a_reward_with_no_value_beside_others_that_have_one_is_not_taken_for_1(read):
+    rows = "visitor_id,event,value\na,order,12.5\nb,sign-up,\n"
+    assert [reward["event"] for reward in events_of(read(rows), Reward)] == ["order", "sign-up"]
+    with pytest.raises(UserError, match="row 4, column 'value': the empty cell"):
+        events_of(read(rows + "c,order,\n"), Reward)
 
 
 def test_a_header_alone_is_an_empty_table(read):
