@@ -8,9 +8,11 @@ def test_a_health_alert_is_1_while_it_lasts():
     metrics.owned = lambda: Owned(statuses=[status])
 
     def gauge(kind):
-        return metrics.registry.get_sample_value(
-            "stream_app_health_alert", {"experiment": "silent", "kind": kind}
+        [family] = (each for each in metrics.snapshot().collect() if each.name == "stream_app_health_alert")
+        [value] = (
+            each.value for each in family.samples if each.labels == {"experiment": "silent", "kind": kind}
         )
+        return value
 
     assert gauge("no_rewards") == 0
     status.health = [HealthAlert("no_rewards", since=0, message="No reward has joined.", alert_id="1")]

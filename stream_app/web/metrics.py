@@ -1,12 +1,13 @@
 """Prometheus metrics. Counters rise only after a commit, and start from zero with the process."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal, get_args
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
@@ -43,7 +44,15 @@ class _Counted:
         self.counts = np.zeros(len(COUNTS))
 
 
-class Metrics(Collector):
+class _Snapshot(Collector):
+    def __init__(self, *families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterator[Metric]:
+        return chain(*self._families)
+
+
+class Metrics:
     def __init__(self) -> None:
         self.owned: Callable[[], Owned] = Owned
         self.deliveries: Counter[Delivery] = Counter(dict.fromkeys(get_args(Delivery), 0))
@@ -52,9 +61,7 @@ class Metrics(Collector):
         self._raw = Counter(dict.fromkeys(raw.RESULTS, 0))
         self._latencies = np.zeros(len(LATENCY_BOUNDS_MS) + 1, np.int64)
         self._latency_sum = 0
-        self.registry = CollectorRegistry()
-        self.registry.register(self)
-        ProcessCollector(registry=self.registry)
+        self._process = ProcessCollector(registry=None)
 
     def follow(self, definitions: Mapping[str, Definition]) -> None:
         """Export counters for these experiments, by id, and for no others."""
@@ -80,14 +87,18 @@ class Metrics(Collector):
         self._rejected.update(rejected.reason for rejected in output.rejected)
         self._raw.update(output.raw)
 
-    def collect(self) -> Iterator[Metric]:
-        yield from self._experiment_counters()
+    def snapshot(self) -> Collector:
+        """For one scrape. The ledgers are read now; the rest, which grows with the cells, in any thread."""
+        owned = self.owned()
+        gauges = list(_partition_gauges(owned)), _learner_gauges(owned.statuses)
+        return _Snapshot(
+            self._experiment_counters(), self._worker_counters(), *gauges, self._process.collect()
+        )
+
+    def _worker_counters(self) -> Iterator[Metric]:
         yield _totals("rejected", "Records sent to the rejected topic.", "reason", self._rejected)
         yield _totals("source_events", "Raw events, by what became of them.", "result", self._raw)
         yield _totals("webhook_deliveries", "Tries to post an alert.", "result", self.deliveries)
-        owned = self.owned()
-        yield from _partition_gauges(owned)
-        yield from _learner_gauges(owned.statuses)
         bounds = [*(str(bound / 1000) for bound in LATENCY_BOUNDS_MS), "+Inf"]
         yield HistogramMetricFamily(
             "stream_app_assignment_latency_seconds",

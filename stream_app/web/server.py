@@ -1,5 +1,6 @@
 """The worker's HTTP server: who may use it, and what it serves."""
 
+import asyncio
 import hmac
 import ipaddress
 from collections.abc import AsyncIterator
@@ -7,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler, Middleware
-from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client.exposition import choose_encoder
 from yarl import URL
 
 from stream_app import limits
@@ -29,13 +30,18 @@ def application(token: str | None, service: Service, metrics: Metrics) -> web.Ap
             return web.Response(text="ready\n")
         return web.Response(text="compiling kernels or recovering state\n", status=503)
 
+    async def scrape(request: web.Request) -> web.Response:
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        # In a thread, so that no visitor's assignment waits for many experiments' figures.
+        body = await asyncio.to_thread(encode, metrics.snapshot())
+        return web.Response(body=body, headers={"Content-Type": content_type})
+
     async def describe(_: web.Request) -> web.Response:
         return api.json_response(openapi.document())
 
     app = web.Application(middlewares=[_guard(token)], client_max_size=limits.EVENT_BYTES)
     app[SERVICE], app[api.ADMISSION] = service, api.Admission()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
-    app.add_routes([web.get("/metrics", make_aiohttp_handler(metrics.registry))])
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", scrape)])
     app.add_routes([web.get("/openapi.json", describe), *api.routes(), *ofrep.routes(), *page.routes()])
     return app
 
