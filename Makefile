@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full bench lint schemas docs
+.PHONY: demo test test-full test-package bench lint schemas docs
 
 demo: .venv/.product
 	$(BIN)/stream-app demo --exit
@@ -13,6 +13,10 @@ test: .venv/.test
 # Also needs prometheus, promtool, chromium and node on the PATH: .ci/run installs them on Debian.
 test-full: .venv/.test
 	$(BIN)/python -m pytest tests_full
+
+test-package:
+	.ci/package wheel $(PYTHON)
+	.ci/package git $(PYTHON)
 
 # In a venv of its own, since the peers pin versions that the tests do not want.
 bench: .venv-bench/.bench
