@@ -13,6 +13,7 @@ _ID_NAME = r"(?i:(^|[\W_])(id|uuid|guid|key)$)|[a-z]I[dD]$"
 _TIME_NAME = r"(?i:(^|[\W_])(timestamp|time|ts|date|at)$)|[a-z](At|Time|Date)$"
 _FEW_VALUES = 20  # up to here, distinct values are no sign of anything
 _FEW_REPEATS = 10
+_YEAR_2000 = 36_525  # as a spreadsheet counts days
 
 
 def unfit_because(name: str, column: Column) -> str | None:
@@ -27,7 +28,8 @@ def _unfit_numbers(name: str, column: Floats) -> str | None:
     distinct = np.unique(known)
     if reason := _unfit_counts(name, len(distinct), len(known)):
         return reason
-    if re.search(_TIME_NAME, name) and distinct[0] > 1e9:
+    # Moments lie far from zero and close together, even as a spreadsheet's days since 1900. Durations do not.
+    if re.search(_TIME_NAME, name) and distinct[0] > min(1e9, max(_YEAR_2000, distinct[-1] / 2)):
         return "it looks like a time"
     # n whole numbers measured over a range of R would repeat about n² / 2R times. Row numbers never do.
     crowded = len(known) ** 2 / 2 / _FEW_REPEATS + distinct[0] > distinct[-1]

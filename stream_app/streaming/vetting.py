@@ -21,32 +21,24 @@ Events = Iterator[dict[str, Any]]
 
 def visits(table: Table, catalogue: Catalogue, experiment: str | None) -> Events:
     _require_visitors(table)
-    events = events_of(table, Visit, experiment)
-    spellings = {}  # a column matches in any letter case, but an event's feature does not
+    names = []
     for target in _targets(table, catalogue, experiment):
         for feature, is_needed in _features(catalogue, target):
             if table.has(feature.name):
                 table.column(feature.name, feature.kind)  # refuses a cell of another kind
-                spellings[table.find(feature.name)] = feature.name
+                names.append(feature.name)
             elif is_needed and not table.has("features"):
                 raise UserError(
                     f"{target.name} groups visitors by {feature.name!r}, but {table.name} has no such "
                     f"column. Add it, or rename the one of {_listed(table.names)} that holds it."
                 )
-    if all(column == name for column, name in spellings.items()):
-        return events
-    return (
-        event | {"features": {spellings.get(key, key): value for key, value in event["features"].items()}}
-        for event in events
-    )
+    return events_of(table, Visit, experiment, names)
 
 
 def rewards(table: Table, catalogue: Catalogue, experiment: str | None) -> Events:
     _require_visitors(table)
     targets = [each for each in _targets(table, catalogue, experiment) if each.state != "stopped"]
-    if table.has("value"):
-        table.numbers("value", required=True)  # a gap would count as 1
-    elif unread := unread_columns(table):
+    if not table.has("value") and (unread := unread_columns(table)):
         for target in targets:
             require(
                 target.experiment.reward.kind != "amount",

@@ -1,24 +1,22 @@
 """A table's rows as visits or rewards."""
 
 import math
-from collections.abc import Iterator
-from itertools import compress
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from stream_app.arrays import Floats
 from stream_app.errors import UserError, require
 from stream_app.events import Reward, Visit
 from stream_app.tables.table import Table
 
 
 def events_of(
-    table: Table, kind: type[Visit | Reward], experiment: str | None = None
+    table: Table, kind: type[Visit | Reward], experiment: str | None = None, features: Iterable[str] = ()
 ) -> Iterator[dict[str, Any]]:
     """Columns named like an event's fields fill them. In a visit, every other column is a feature.
 
+    A column that matches one of `features` takes its spelling, since an event's must be exact.
     The columns are checked before the first row is returned, so a flawed file sends nothing.
     """
     table.find("visitor_id")
@@ -27,6 +25,7 @@ def events_of(
         kind is Reward or experiment is not None or table.has("experiment"),
         f"{table.name} has no column 'experiment'. Add one, or give --experiment.",
     )
+    spellings = {table.find(name): name for name in features if table.has(name)}
     # A file that has no time zone, or writes 12,50, is read here once and for all.
     parsed: dict[str, list[Any]] = {}
     if table.has("timestamp"):
@@ -34,7 +33,7 @@ def events_of(
             None if math.isnan(time) else int(time) for time in table.times("timestamp").tolist()
         ]
     if kind is Reward and table.has("value"):
-        parsed["value"] = _values(table).tolist()
+        parsed["value"] = table.numbers("value", required=True).tolist()  # a gap would count as 1
     if kind is Visit and table.has("features"):
         parsed["features"] = [_features(table, cell) for cell in table.plain("features")]
 
@@ -45,19 +44,11 @@ def events_of(
             if experiment is not None:
                 event["experiment"] = experiment
             if kind is Visit:
-                event["features"] = row | event.get("features", {})
+                named = {spellings.get(column, column): value for column, value in row.items()}
+                event["features"] = named | event.get("features", {})
             yield {field: value for field, value in event.items() if value is not None}
 
     return events()
-
-
-def _values(table: Table) -> Floats:
-    """A gap is sent as null, which counts as 1. Beside amounts of the same event, it may well mean 0."""
-    values = table.numbers("value")
-    names = table.categories("event") if table.has("event") else [None] * len(table)
-    valued = set(compress(names, ~np.isnan(values)))
-    table.take([name in valued for name in names]).numbers("value", required=True)
-    return values
 
 
 def _features(table: Table, cell: object) -> dict[str, Any]:

@@ -39,6 +39,11 @@ def test_ids_times_and_free_text_are_left_out(cluttered):
     }
 
 
+def test_a_spreadsheets_days_are_a_time_and_a_duration_is_not(shop):
+    times = shop.assign(timestamp=45355.41 + shop.index / 100, load_time=20.5 + shop.index * 97)
+    assert fit(times, reward="bought").left_out == {"timestamp": "it looks like a time"}
+
+
 def test_named_features_are_always_kept(cluttered):
     model = fit(cluttered, reward="BOUGHT", features="Token, site,line")
     assert model.settings.features == ("token", "site", "line")

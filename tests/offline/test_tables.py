@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stream_app.errors import UserError
-from stream_app.events import Reward
+from stream_app.events import Reward, Visit
 from stream_app.tables import cells, delimited, files
 from stream_app.tables.events import events_of
 from stream_app.tables.json_rows import LINES_AT_ONCE
@@ -284,11 +284,14 @@ def test_json_lines_with_pythons_nan_and_a_stray_word(read):
         table.numbers("x")
 
 
-def test_a_reward_with_no_value_beside_others_that_have_one_is_not_taken_for_1(read):
-    rows = "visitor_id,event,value\na,order,12.5\nb,sign-up,\n"
-    assert [reward["event"] for reward in events_of(read(rows), Reward)] == ["order", "sign-up"]
-    with pytest.raises(UserError, match="row 4, column 'value': the empty cell"):
-        events_of(read(rows + "c,order,\n"), Reward)
+def test_a_reward_with_no_value_is_not_taken_for_1(read):
+    with pytest.raises(UserError, match="row 3, column 'value': the empty cell"):
+        events_of(read("visitor_id,value\na,12.5\nb,\n"), Reward)
+
+
+def test_a_visits_features_take_the_spelling_that_the_groups_use(read):
+    [visit] = events_of(read("VISITOR_ID,SPEND,Other\na,12.5,x\n"), Visit, "shop", ["spend", "absent"])
+    assert visit == {"visitor_id": "a", "experiment": "shop", "features": {"spend": 12.5, "Other": "x"}}
 
 
 def test_a_header_alone_is_an_empty_table(read):

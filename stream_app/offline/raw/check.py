@@ -100,7 +100,8 @@ class Check:
     def visits(self, table: Table) -> None:
         """A file as `send visits` takes it."""
         found, name = self.findings, self._experiment.name
-        events = events_of(table, Visit, None if table.has("experiment") else name)
+        features = [feature.name for feature in self._grouping.features]
+        events = events_of(table, Visit, None if table.has("experiment") else name, features)
         sample = list(islice(events, MOST_VISITORS))
         ours = [event for event in sample if event.get("experiment") == name]
         refused: Refusals = {}
