@@ -8,11 +8,11 @@ import numpy as np
 from stream_app.arrays import Bools, Floats, Ints
 from stream_app.model import dtw
 from stream_app.model.features import Series
-from stream_app.model.kmeans import Clustering, kmeans, refine
+from stream_app.model.kmeans import Clustering, kmeans, partition, refine
 from stream_app.model.settings import MINIMUM_SHARE
 
 CANDIDATES = range(2, 11)  # the numbers of clusters tried when none is given
-_RESTARTS = 3  # for the number that wins
+_RESTARTS = 2  # for the number that wins
 _NEAR_TIE = 0.1  # of the best silhouette
 _STRAY = 2.0  # times as far out as all but the rarest series
 FEWEST_MEMBERS = 5  # a centroid is published, and a smaller cluster's would give a visitor's series away
@@ -31,7 +31,7 @@ def find_centroids(
     if len(filled) < FEWEST_MEMBERS:
         return series.take([]), {}
     cells = float(series.lengths[filled].mean()) ** 2  # in one DTW table
-    search_size = int(np.clip(math.sqrt(4e9 / cells), 100, 2_000))
+    search_size = int(np.clip(math.sqrt(4e9 / cells), 100, 1_000))
     refine_size = int(np.clip(1e8 / cells, 300, 20_000))
     search_size = max(search_size, 10 * (k or 0))
     large = series.take(filled[: max(search_size, refine_size)])
@@ -42,20 +42,20 @@ def find_centroids(
     kept = typical[: len(small)]
     large, small, squared = large.take(typical), small.take(kept), squared[np.ix_(kept, kept)]
 
-    fewest = FEWEST_MEMBERS * len(small) / len(large)
-    found: dict[int, Clustering] = {}
-    candidates = [k] if k else CANDIDATES
-    for done, count in enumerate(candidates, start=1):
-        progress(done / (len(candidates) + 2))
-        clustering = _pooled(small, kmeans(small, count, rng, restarts=1, squared=squared), fewest)
-        found.setdefault(len(clustering.centroids), clustering)
-        if clustering.inertia == 0:
-            break
-    distances = np.sqrt(squared)
-    scores = {count: silhouette(distances, clustering.labels) for count, clustering in found.items()}
+    distances, fewest = np.sqrt(squared), FEWEST_MEMBERS * len(small) / len(large)
+    found: dict[int, tuple[Ints, Ints]] = {}
+    for count in [k] if k else CANDIDATES:
+        labels, middles = partition(squared, count, rng, fewest)
+        found.setdefault(len(middles), (labels, middles))
+    scores = {count: silhouette(distances, labels) for count, (labels, _) in found.items()}
     count = chosen(scores)
-    again = _pooled(small, kmeans(small, count, rng, restarts=_RESTARTS, squared=squared), fewest)
-    best = min(found[count], again, key=lambda run: run.inertia)
+    progress(0.2)
+    runs = (
+        refine(small, small.take(found[count][1])),
+        kmeans(small, k or count, rng, restarts=_RESTARTS, squared=squared),
+    )
+    best = min((_pooled(small, run, fewest) for run in runs), key=lambda run: run.inertia)
+    progress(0.7)
     centroids = _pooled(large, refine(large, best.centroids), FEWEST_MEMBERS).centroids
     return centroids.take(np.argsort(centroids.means(), kind="stable")), scores
 

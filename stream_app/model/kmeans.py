@@ -16,7 +16,7 @@ from stream_app.model.features import Series
 
 _MOST_STEPS = 50
 _SEEDINGS = 8  # drawn for each run, where they cost no warping
-_SETTLED = 3e-3  # a step that lowers the inertia by less than this share is the last
+_SETTLED = 3e-3  # a step that changes less than this share of the inertia, or of the labels, is the last
 
 
 class Clustering(NamedTuple):
@@ -43,6 +43,27 @@ def kmeans(
         return refine(series, series.take(min(seedings)[1]))
 
     return min((run() for _ in range(restarts)), key=lambda found: found.inertia)
+
+
+def partition(squared: Floats, k: int, rng: np.random.Generator, fewest: float) -> tuple[Ints, Ints]:
+    """K-means on the `squared` distances alone: labels 0, 1, …, and each cluster's most central row.
+
+    A series' squared distance from a cluster's centre is its mean from the members, less half of their mean
+    from each other. That costs no warping, so every number of clusters can be tried. A cluster of less than
+    `fewest` is given up.
+    """
+    _, seeds = min(_seeds(squared.__getitem__, len(squared), k, rng) for _ in range(_SEEDINGS))
+    labels: Ints = squared[seeds].argmin(axis=0)
+    for _ in range(_MOST_STEPS):
+        sizes = np.bincount(labels)
+        members = [labels == cluster for cluster in np.flatnonzero(sizes >= min(fewest, sizes.max()))]
+        means = np.array([squared[rows].mean(axis=0) for rows in members])
+        costs = np.array([mean - mean[rows].mean() / 2 for mean, rows in zip(means, members, strict=True)])
+        before, labels = labels, costs.argmin(axis=0)
+        if np.mean(labels != before) <= _SETTLED:
+            break
+    used, labels = np.unique(labels, return_inverse=True)
+    return labels, costs[used].argmin(axis=1)
 
 
 def refine(series: Series, centroids: Series) -> Clustering:

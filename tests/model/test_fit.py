@@ -75,7 +75,11 @@ def test_refit_repeats_the_fit_and_takes_no_new_features(shop):
 def test_progress_names_each_step(shop):
     steps = []
     fit(shop, reward="bought", clusters=2, progress=lambda step, done: steps.append((step, 0 <= done <= 1)))
-    assert steps == [("Clustering activity", True), ("Labelling activity", True), ("Growing the tree", True)]
+    assert list(dict.fromkeys(steps)) == [
+        ("Clustering activity", True),
+        ("Labelling activity", True),
+        ("Growing the tree", True),
+    ]
 
 
 def test_a_notebook_shows_users_text_as_text():
