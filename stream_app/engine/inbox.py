@@ -49,12 +49,22 @@ class Served(NamedTuple):
         return Served(self.definition, ids, self.visits[mask], self.choices[mask])
 
 
+class Closed(NamedTuple):
+    """Some of one experiment's windows, and what each came to."""
+
+    definition: Definition
+    windows: Rows
+
+    def outcomes(self) -> list[Outcome]:
+        return publishing.outcomes(*self)
+
+
 @dataclass
 class Output:
     """Everything that must be committed together with the state it came from."""
 
     served: list[Served] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
+    closed: list[Closed] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
     replies: dict[int, Reply] = field(default_factory=dict)  # by the number of the HTTP request
@@ -63,6 +73,10 @@ class Output:
     @property
     def assignments(self) -> list[Assignment]:
         return [assignment for served in self.served for assignment in served.assignments()]
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for closed in self.closed for outcome in closed.outcomes()]
 
 
 class Inbox:
@@ -112,10 +126,10 @@ class Inbox:
 
     def handle(self, packets: Sequence[Packet]) -> Output:
         """One whole step. While `assigner.is_behind` afterwards, call again with no packets."""
-        output = self.receive(packets)
-        for trial, closed in self.assigner.close():
-            output.outcomes += publishing.outcomes(trial.definition, closed)
-            if len(output.outcomes) >= OUTCOMES_AT_ONCE:
+        output, count = self.receive(packets), 0
+        for trial, windows in self.assigner.close():
+            output.closed.append(Closed(trial.definition, windows))
+            if (count := count + len(windows)) >= OUTCOMES_AT_ONCE:
                 break
         output.tallies = self.assigner.tallies(self._time)
         return output

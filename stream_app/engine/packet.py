@@ -28,6 +28,7 @@ class Reading(Struct, array_like=True):
     end: int  # up to here
     mark: int = 0  # if not 0, every record written before this time is below `end`
     is_mapped: bool = False  # the topic is the user's own, and holds raw events
+    topic_id: int = 0  # changes if the topic is deleted and made again; 0 if unknown
 
 
 class Refusal(Struct, array_like=True):

@@ -30,6 +30,7 @@ class PathReader:
         self._source = source
         paths = [path for path in source.all_paths if not path.startswith(HEADER)]
         self._needs_headers = source.preset == "cloudevents" or len(paths) < len(source.all_paths)
+        self._reads_data = any(steps(path)[0] == "data" for path in paths)
         self._routes: dict[str, tuple[list[str], list[str]]] = {}
         self._decoder = Decoder(self._struct({path: steps(path) for path in paths}, [])())
 
@@ -55,7 +56,7 @@ class PathReader:
     def read(self, payloads: Sequence[bytes], headers: Sequence[Headers] | None = None) -> Fields:
         named = list(map(dict, headers)) if headers else []
         if named and self._source.preset == "cloudevents":
-            payloads = list(map(_structured, payloads, named))
+            payloads = list(map(_structured, payloads, named, repeat(self._reads_data)))
         refused: Refusals = {}
         events = self._decoder.all(payloads, refused)
         return _Records(events, named, self._routes, refused, self._source.time_unit)
@@ -101,14 +102,16 @@ def _text(header: bytes | None) -> str | None:
     return None if header is None else header.decode(errors="replace")
 
 
-def _structured(payload: bytes, headers: dict[str, bytes | None]) -> bytes:
+def _structured(payload: bytes, headers: dict[str, bytes | None], reads_data: bool) -> bytes:
     """A CloudEvent in binary mode, with its attributes in headers, as it would be in structured mode."""
     content_type = (_text(headers.get("content-type")) or "application/json").lower()
     if "ce_specversion" not in headers or content_type.startswith("application/cloudevents"):
         return payload
     event: dict[str, Any] = {key[3:]: _text(value) for key, value in headers.items() if key.startswith("ce_")}
-    if payload and "json" in content_type:
+    if payload and reads_data:
         try:
+            if "msgpack" in content_type:
+                return msgspec.msgpack.encode(event | {"data": msgspec.msgpack.decode(payload)})
             event["data"] = msgspec.json.decode(payload, type=msgspec.Raw)
         except UNDECODABLE:
             return payload  # to be refused as what it is

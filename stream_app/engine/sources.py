@@ -19,6 +19,7 @@ class Loss(Struct):
 class Sources(Struct):
     topics: dict[str, int] = {}  # partition counts
     partitions: dict[str, Source] = {}
+    ids: dict[str, list[int]] = {}  # those that each topic has had, oldest first
 
     def receive(self, packet: Packet) -> tuple[list[int], list[Loss]]:
         """For each reading, the offset below which its events are repeats; and any records missed."""
@@ -27,7 +28,11 @@ class Sources(Struct):
             if reading.partition < 0:  # an HTTP request, which has no place in a topic
                 seen.append(0)
                 continue
-            source = self.partitions.setdefault(f"{reading.topic}/{reading.partition}", Source())
+            if self._note_id(reading):
+                description = f"{reading.topic} was deleted and made again, perhaps with unread records"
+                losses.append(Loss(description, reading.has_rewards))
+            place = self._place(reading.topic, reading.partition, reading.topic_id)
+            source = self.partitions.setdefault(place, Source())
             if problem := _gap(source, reading):
                 losses.append(
                     Loss(f"{reading.topic} partition {reading.partition} {problem}", reading.has_rewards)
@@ -42,11 +47,27 @@ class Sources(Struct):
             self.topics[topic] = max(self.topics.get(topic, 0), count) if count else 0
         return seen, losses
 
+    def _note_id(self, reading: Reading) -> bool:
+        """Whether this is the first word of a topic that has been made again."""
+        ids = self.ids.setdefault(reading.topic, [])
+        if not reading.topic_id or reading.topic_id in ids:
+            return False
+        ids.append(reading.topic_id)
+        if len(ids) > 1:
+            self.topics[reading.topic] = 1  # it may have fewer partitions now, as the next mark will say
+        return len(ids) > 1
+
+    def _place(self, topic: str, partition: int, topic_id: int = 0) -> str:
+        """Offsets start anew in a topic that is made again. With no id, the latest is meant."""
+        ids = self.ids.get(topic) or [0]
+        remade = ids.index(topic_id) if topic_id else len(ids) - 1
+        return f"{topic}/{partition}/{remade}" if remade else f"{topic}/{partition}"
+
     @property
     def watermark(self) -> int:
         """Every record written before this time has been received. A partition with no mark holds it at 0."""
         unheard = Source()
-        places = (f"{topic}/{number}" for topic, count in self.topics.items() for number in range(count))
+        places = (self._place(topic, n) for topic, count in self.topics.items() for n in range(count))
         return min((self.partitions.get(place, unheard).mark for place in places), default=0)
 
 
@@ -57,5 +78,5 @@ def _gap(source: Source, reading: Reading) -> str | None:
     if reading.since > source.offset and not is_first:
         return f"lost unread records below offset {reading.since} to retention"
     if reading.mark > source.heard_at and reading.end < source.offset:
-        return f"fell back to offset {reading.end}: it was recreated or truncated"
+        return f"fell back to offset {reading.end}: it was truncated"
     return None

@@ -31,16 +31,19 @@ def warm_up(experiment: Experiment, model: Model | None = None) -> None:
     samples = {"series": [0.0, 1.0], "number": 0.0, "category": engine.definition.groups[0]}
     features = {feature.name: samples[feature.kind] for feature in engine.grouping.features}
 
-    def send(visitors: Iterable[int], *, has_rewards: bool, **fields: Any) -> None:
+    def send(
+        visitors: Iterable[int], *, encode: Any = msgspec.json.encode, has_rewards: bool, **fields: Any
+    ) -> None:
         nonlocal offset
         events = ({"experiment": experiment.name, "visitor_id": visitor, **fields} for visitor in visitors)
-        payloads = enumerate(map(msgspec.json.encode, events), offset)
+        payloads = enumerate(map(encode, events), offset)
         records = [_Record(place, engine.time, payload) for place, payload in payloads]
         reading = Reading("memory", 0, has_rewards, 0, offset, offset + len(records))
         offset = reading.end
         inbox.receive([packet for _, packet in intake.route([Fetched(reading, records)], engine.time)])
 
     send([-2], has_rewards=True)  # whose visit never comes
+    send([-3], encode=msgspec.msgpack.encode, has_rewards=False, features=features)
     # To numba, a column of one row is another type than a column of many.
     for visitors in (range(VISITORS), range(VISITORS, 2 * VISITORS), [-1]):
         # A reward that is read before its visit takes another kernel than one that is read after it.

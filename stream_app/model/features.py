@@ -2,6 +2,7 @@
 
 import math
 import struct
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, TypeVar
@@ -137,7 +138,7 @@ def category(value: str | int | float | bool | None) -> str | None:
 
 def folded(name: str | None) -> str:
     """What a category is matched by: "Phone " is "phone"."""
-    return (name or "").strip().casefold()
+    return unicodedata.normalize("NFKC", name or "").strip().casefold()
 
 
 def _offsets(lengths: np.ndarray) -> Ints:

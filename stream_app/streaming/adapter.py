@@ -6,15 +6,18 @@ and changelog recovery, and replace the path from the fetch to the agent.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
 import faust
-from aiokafka import AIOKafkaConsumer, TopicPartition
+import uvloop
+from aiokafka import AIOKafkaConsumer, TopicPartition, conn
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.producer import sender
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.structs import OffsetAndMetadata
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
@@ -22,9 +25,8 @@ from stream_app.streaming.cluster import Cluster
 from stream_app.streaming.fetches import Fetch, Mailbox
 
 POLL_SECONDS = 0.1
-FETCH_BYTES = (
-    2 * 2**20
-)  # a response is copied several times on its way in, which is quick while it fits a cache
+# A response is copied several times on its way in, which is quick while it fits a cache.
+FETCH_BYTES = 2 * 2**20
 
 
 class Listener(Protocol):
@@ -45,6 +47,9 @@ def tune_aiokafka() -> None:
     PartitionRecords.__iter__ = lambda records: records._records_iterator
     # A transaction begun straight after another waits for that one's markers, which takes about this long.
     sender.BACKOFF_OVERRIDE = 0.002
+    conn.READER_LIMIT = FETCH_BYTES  # or reading from the socket would pause after each 128 kB
+    # Or the broker would make a deleted topic again, with its own defaults, as soon as we asked after it.
+    MetadataRequest.__init__.__defaults__ = None, False
 
 
 class Passthrough(faust.Schema):  # type: ignore[misc]
@@ -122,7 +127,7 @@ class Consumer(driver.Consumer):  # type: ignore[misc]
         self.barriers: dict[TopicPartition, int] = {}  # where each changelog's recovery ends
 
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        return _Thread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         await self._stop_reading()
@@ -154,12 +159,19 @@ class Consumer(driver.Consumer):  # type: ignore[misc]
         # A changelog's true end may be a transaction marker, and Faust would wait for it for ever.
         return {partition: self.barriers[partition] + 1 for partition in partitions}
 
-    async def committed(self, partition: TopicPartition) -> int | None:
-        offset: int | None = await self._thread.call_thread(self._thread._consumer.committed, partition)
-        return offset
+    async def committed(
+        self, partitions: Sequence[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
+        fetch = self._thread._consumer._coordinator.fetch_committed_offsets
+        found = await self._thread.call_thread(fetch, partitions)
+        return {partition: each for partition, each in found.items() if each.offset >= 0}
 
-    async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
+    async def commit_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
         await self._thread.call_thread(self._thread._consumer.commit, offsets)
+
+    async def rejoin(self) -> None:
+        """Start a rebalance, after which every partition is opened afresh."""
+        await self._thread.call_thread(self._thread._consumer._coordinator.request_rejoin)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
         listener, cursors = self.app.listener, self._cursors

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from aiokafka import TopicPartition
+from aiokafka.structs import OffsetAndMetadata
 
 from stream_app import wire
 from stream_app.engine.store import DamagedState, Records, Store, take
@@ -38,6 +39,10 @@ class Agent(ABC):
 
     @abstractmethod
     async def handle(self, fetches: Mapping[TopicPartition, Fetch]) -> None: ...
+
+    def offsets(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        """The positions, as the consumer group keeps them."""
+        return {partition: OffsetAndMetadata(offset, "") for partition, offset in self.positions.items()}
 
 
 class Stateful(Protocol):

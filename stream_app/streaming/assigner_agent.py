@@ -58,9 +58,10 @@ class AssignerAgent(TransactionalAgent[Inbox]):
     def _deliveries(self, output: Output) -> list[Delivery]:
         topic = self.app.cluster.topic
         assignments = (self._keyed(served.assignments(), "visitor_id") for served in output.served)
+        outcomes = (self._keyed(closed.outcomes(), "visitor_key") for closed in output.closed)
         return [
             (topic("assignments"), chain.from_iterable(assignments)),
-            (topic("outcomes"), self._keyed(output.outcomes, "visitor_key")),
+            (topic("outcomes"), chain.from_iterable(outcomes)),
             (topic("rejected"), [(None, self._encode(each)) for each in output.rejected]),
             (
                 topic("replies"),

@@ -31,9 +31,7 @@ class Desk:
     ) -> None:
         self._cluster, self._producer, self._follower = cluster, producer, follower
         self._intake = Intake(partitions)
-        self._numbers = count(
-            secrets.randbits(62)
-        )  # every worker reads every reply, and knows its own by this
+        self._numbers = count(secrets.randbits(62))  # by which a worker knows its own among all replies
         self._waiting: dict[int, asyncio.Future[Assignment]] = {}
         self._unsent: dict[int, tuple[int, Request]] = {}
         self._has_unsent = asyncio.Event()

@@ -8,7 +8,7 @@ from typing import Any
 from aiokafka import TopicPartition
 
 BACKLOG_BYTES = 512 * 1024  # with this much waiting, an agent is behind
-BACKLOG_SECONDS = 0.3
+BACKLOG_SECONDS = 0.3  # and if it stays behind for this long, it has a backlog and not a hiccup
 RECORD_OVERHEAD = 100
 SAMPLE = 64  # records from which the size of a fetch is estimated
 RING_AGAIN_SECONDS = 1.0
@@ -35,7 +35,7 @@ class Mailbox:
         self._capacity = capacity  # in bytes; past it fetching waits, so a backlog takes bounded memory
         self._fetches: dict[TopicPartition, Fetch] = {}
         self._bytes = 0
-        self._rung_at = self._flooded_at = 0.0
+        self._rung_at = self._behind_since = self._behind_at = 0.0
         self.has_room = asyncio.Event()
         self.has_room.set()
 
@@ -50,13 +50,16 @@ class Mailbox:
             len(record.value or b"") + RECORD_OVERHEAD for record in fetch.records[::step]
         )
         if self._bytes > BACKLOG_BYTES:
-            self._flooded_at = time.monotonic()
+            if time.monotonic() > self._behind_at + BACKLOG_SECONDS:
+                self._behind_since = time.monotonic()
+            self._behind_at = time.monotonic()
         if self._bytes > self._capacity:
             self.has_room.clear()
 
     @property
     def is_flooded(self) -> bool:
-        return time.monotonic() < self._flooded_at + BACKLOG_SECONDS
+        has_lasted = self._behind_at - self._behind_since > BACKLOG_SECONDS
+        return has_lasted and time.monotonic() < self._behind_at + BACKLOG_SECONDS
 
     def ring(self) -> TopicPartition | None:
         """A partition in whose name to wake the agent, if it has mail and has not just been told."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.structs import OffsetAndMetadata
 
 from stream_app import wire
 from stream_app.config.sources import SourcesFile
@@ -16,6 +18,7 @@ from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Agent
 from stream_app.streaming.cluster import Cluster, Message, send
 from stream_app.streaming.fetches import Fetch
+from stream_app.streaming.metadata import Described, describe
 from stream_app.streaming.topics import SOURCES
 
 GOALS_KEPT = 100
@@ -25,9 +28,7 @@ GOALS_KEPT = 100
 class _Progress:
     since: int
     position: int
-    goals: deque[tuple[int, int]] = field(
-        default_factory=deque
-    )  # a time, and the partition's end just after it
+    goals: deque[tuple[int, int]] = field(default_factory=deque)  # a time, and the end just after it
 
     def mark(self, time: int, end: int | None) -> int:
         """The latest time by which all that had been written has now been read; 0 if there is no new one."""
@@ -44,17 +45,38 @@ class IntakeAgent(Agent):
     batch_bytes = 2**20  # it gains nothing from more, and waiting records fall out of the processor's cache
     inputs = SOURCES
 
-    def __init__(self, app: App, producer: AIOKafkaProducer, partitions: int, mapping: SourcesFile) -> None:
+    def __init__(
+        self,
+        app: App,
+        producer: AIOKafkaProducer,
+        admin: AIOKafkaAdminClient,
+        partitions: int,
+        mapping: SourcesFile,
+    ) -> None:
         super().__init__(app)
-        self._mapping = mapping
+        self._mapping, self._admin = mapping, admin
         self.topics += mapping.topics
         self._producer, self._intake = producer, Intake(partitions, mapping.source)
         self._progress: dict[TopicPartition, _Progress] = {}
+        self.topic_ids: dict[str, int] = {}  # as they were when the partitions were opened
+
+    async def describe(self) -> dict[str, Described]:
+        return await describe(self._admin, self.topics)
 
     async def open(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
-        offsets = {partition: await self.app.consumer.committed(partition) or 0 for partition in partitions}
+        self.topic_ids = {name: topic.id for name, topic in (await self.describe()).items()}
+        offsets = dict.fromkeys(partitions, 0)
+        for partition, (offset, topic_id) in (await self.app.consumer.committed(partitions)).items():
+            if topic_id in ("", self._id_of(partition)):  # an offset that a person set has no id
+                offsets[partition] = offset
         self._progress = {partition: _Progress(offset, offset) for partition, offset in offsets.items()}
         return offsets
+
+    def offsets(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        return {at: OffsetAndMetadata(offset, self._id_of(at)) for at, offset in self.positions.items()}
+
+    def _id_of(self, partition: TopicPartition) -> str:
+        return str(self.topic_ids.get(partition.topic) or "")
 
     async def handle(self, fetches: Mapping[TopicPartition, Fetch]) -> None:
         fetched = []
@@ -89,6 +111,7 @@ class IntakeAgent(Agent):
             start,
             progress.position,
             is_mapped=is_mapped,
+            topic_id=self.topic_ids.get(partition.topic, 0),
         )
 
 

@@ -72,6 +72,7 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
             cluster,
             follower=follower,
             producer=producer,
+            admin=admin,
             partitions=partitions,
             mapping=mapping,
             encode=(msgspec.json.Encoder() if options.format == "json" else msgspec.msgpack.Encoder()).encode,
@@ -98,7 +99,7 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
         watchdog.start()
         duties = {
             "Faust": worker.run(),
-            "sending marks": worker.tick(admin, offsets),
+            "sending marks": worker.tick(offsets),
             "sending requests": desk.send_requests(),
             "receiving replies": desk.receive_replies(replies),
             "following status": board.run(),

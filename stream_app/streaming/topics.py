@@ -12,6 +12,7 @@ from aiokafka.errors import InvalidConfigurationError, PolicyViolationError, Top
 from stream_app.durations import DAY, MINUTE
 from stream_app.errors import UserError, require
 from stream_app.streaming.cluster import Cluster
+from stream_app.streaming.metadata import describe
 
 log = logging.getLogger("stream_app.worker")
 
@@ -62,10 +63,8 @@ TOPICS = (
 )
 
 
-async def partition_counts(admin: AIOKafkaAdminClient, topics: list[str] | None = None) -> dict[str, int]:
-    """Of every topic, unless named. Naming a missing one may make the broker create it with its defaults."""
-    described = await admin.describe_topics(topics)
-    return {topic["topic"]: len(topic["partitions"]) for topic in described if topic["partitions"]}
+async def partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
+    return {name: topic.partitions for name, topic in (await describe(admin)).items()}
 
 
 async def require_topic(cluster: Cluster, name: str) -> int:

@@ -24,7 +24,6 @@ from stream_app.streaming.fetches import Mailbox
 from stream_app.streaming.follower import Follower
 from stream_app.streaming.intake_agent import IntakeAgent
 from stream_app.streaming.learner_agent import LearnerAgent
-from stream_app.streaming.topics import partition_counts
 from stream_app.streaming.watchdog import Watchdog, fail
 from stream_app.web.metrics import Metrics, Owned
 
@@ -42,6 +41,7 @@ class Worker:
         *,
         follower: Follower,
         producer: AIOKafkaProducer,
+        admin: AIOKafkaAdminClient,
         partitions: int,
         mapping: SourcesFile,
         encode: Callable[[object], bytes],
@@ -51,7 +51,8 @@ class Worker:
     ) -> None:
         self.app = App(cluster, self, session_timeout=session_timeout)
         self._follower, self._watchdog, self._mapping = follower, watchdog, mapping
-        self._intake = IntakeAgent(self.app, producer, partitions, mapping)
+        self._partitions = partitions
+        self._intake = IntakeAgent(self.app, producer, admin, partitions, mapping)
         self._assigner = AssignerAgent(
             self.app, follower, partitions=partitions, mapping=mapping, encode=encode, metrics=metrics
         )
@@ -135,9 +136,9 @@ class Worker:
         memory.release_unused()
         self.serving = True
         self._follower.revised.set()
-        log.info("Ready, with inbox partitions %s", sorted(self._assigner.shards))
+        log.info("Ready, with %d of %d partitions", len(self._assigner.shards), self._partitions)
 
-    async def tick(self, admin: AIOKafkaAdminClient, offsets: AIOKafkaConsumer) -> None:
+    async def tick(self, offsets: AIOKafkaConsumer) -> None:
         """Send marks: ten times in the shortest window, and at once when an experiment changes."""
         released = monotonic()
         while True:
@@ -149,10 +150,10 @@ class Worker:
                 self._warn()
                 await self._tell_learner()
             try:
-                await self._mark(admin, offsets)
+                await self._mark(offsets)
                 self._watchdog.beat("reaching Kafka")
             except _Unreachable as error:
-                log.warning("Cannot ask Kafka for offsets, so no window closes for now: %r", error.__cause__)
+                log.warning("%s, so no window closes for now.", error)
             windows = (
                 each.definition.experiment.reward.window_ms for each in self._follower.current.values()
             )
@@ -174,26 +175,30 @@ class Worker:
             for shard in self._learner.shards.values() if self.serving else ():
                 await self._learner.step(shard, [], None)
 
-    async def _mark(self, admin: AIOKafkaAdminClient, offsets: AIOKafkaConsumer) -> None:
+    async def _mark(self, offsets: AIOKafkaConsumer) -> None:
         # The clock is noted first: all that was written before it lies within the answers that follow.
         time = now()
         try:
-            sources = await partition_counts(admin, self._intake.topics)
-            ends = await offsets.end_offsets(
-                [partition for agent in self._agents for partition in agent.positions]
-            )
+            sources = await self._intake.describe()
+            if missing := set(self._intake.topics) - sources.keys():
+                raise _Unreachable(f"Kafka has no topic {', '.join(sorted(missing))}")
+            if self.serving and self._intake.topic_ids != {name: each.id for name, each in sources.items()}:
+                await self.app.consumer.rejoin()  # a source has been made again
+                return
+            # aiokafka would ask after a partition that has gone with its topic for 40 seconds.
+            gone = {at for at in self._intake.positions if at.partition >= sources[at.topic].partitions}
+            read = [at for agent in self._agents for at in agent.positions.keys() - gone]
+            ends = await asyncio.wait_for(offsets.end_offsets(read), LONGEST_TICK)
         except (KafkaError, OSError) as error:
-            raise _Unreachable from error
-        if sources.keys() != set(self._intake.topics):
-            raise _Unreachable from KeyError(set(self._intake.topics) - sources.keys())
+            raise _Unreachable(f"Cannot ask Kafka for offsets ({error!r})") from error
         async with self._intake.lock:
             if not self.serving:
                 return
             with self._watchdog.during("sending marks"):
-                await self._intake.mark(time, ends, sources)
+                await self._intake.mark(time, ends, {name: each.partitions for name, each in sources.items()})
             # Intake resumes from these, so it may commit only what every inbox partition has been told.
-            positions = {at: offset for agent in self._agents for at, offset in agent.positions.items()}
-        self._lag = {at: max(ends[at] - offset, 0) for at, offset in positions.items() if at in ends}
+            positions = {at: each for agent in self._agents for at, each in agent.offsets().items()}
+        self._lag = {at: max(ends[at] - each.offset, 0) for at, each in positions.items() if at in ends}
         # A failed commit costs only repeats, which the assigner drops.
         with suppress(KafkaError, IllegalStateError):
             await self.app.consumer.commit_offsets(positions)

@@ -132,7 +132,7 @@ def test_rewards_lost_to_retention_raise_one_alert_and_make_no_zeros():
     assert (p.earned(), p.status().void, p.status().closed) == ([1], 20, 1)
 
 
-def test_a_recreated_source_topic_is_announced_and_read_again():
+def test_a_truncated_source_topic_is_announced_and_read_on():
     p = Pipeline(experiment())
     for number in range(20):
         p.visit(number)

@@ -130,12 +130,15 @@ def test_a_cloudevent_is_the_same_in_structured_and_binary_mode():
         Record(b'{"total": 12}', [*headers, ("content-type", b"application/json")]),
         {**attributes, "source": "/app", "data": {"total": 12}},
         Record(None, headers),
-        Record(b"\x00\x01", [*headers, ("content-type", b"application/avro")]),
+        Record(msgpack.packb({"total": 12}), [*headers, ("content-type", b"application/msgpack")]),
         preset="cloudevents",
         value="data.total",
     )
-    assert essentials(found) == [("v", "order", at(TIME), value) for value in (12, 12, 12, 1, 1)]
+    assert essentials(found) == [("v", "order", at(TIME), value) for value in (12, 12, 12, 1, 12)]
     assert found.rows["identity"][0] == found.rows["identity"][1] != found.rows["identity"][2]
+    avro = Record(b"\x00\x01", [*headers, ("content-type", b"application/avro")])
+    assert essentials(mapped(avro, preset="cloudevents")) == [("v", "order", at(TIME), 1)]
+    assert mapped(avro, preset="cloudevents", value="data.total").refused[0].reason == "malformed"
 
 
 def test_headers_messagepack_and_keys_with_dots():

@@ -132,7 +132,7 @@ def pair(deployment):
     workers = [deployment.worker(session_timeout="30s") for _ in range(2)]
     eventually(
         lambda: all(
-            "[0, 1, 2, 3]" not in w.log.read_text().rpartition("Ready")[2] and w.get("/readyz")[0] == 200
+            "4 of 4" not in w.log.read_text().rpartition("Ready")[2] and w.get("/readyz")[0] == 200
             for w in workers
         )
     )

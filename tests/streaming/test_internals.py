@@ -3,10 +3,14 @@
 import inspect
 
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.consumer import AIOKafkaConsumer
+from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.metadata import MetadataRequest
 from faust import App
 from faust.tables.recovery import Recovery
 from faust.transport.consumer import Consumer, ThreadDelegateConsumer
@@ -31,6 +35,11 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread
         (fetcher.PartitionRecords.__init__, "self._records_iterator = self._unpack_records()"),
         (BatchBuilder.append, "self._relative_offset += 1"),
         (fetcher.Fetcher._proc_fetch_request, "OffsetOutOfRangeError({tp: fetch_offset})"),
+        (MetadataRequest.__init__, "allow_auto_topic_creation: bool | None = None,\n    ):"),
+        (AIOKafkaConnection.connect, "limit=READER_LIMIT"),
+        (AIOKafkaAdminClient._get_cluster_metadata, "self._send_request(request)"),
+        (AIOKafkaConsumer.committed, "self._coordinator.fetch_committed_offsets("),
+        (GroupCoordinator.request_rejoin, "self._rejoin_needed_fut.set_result"),
         (AIOKafkaConsumer.getmany, "self._coordinator.check_errors()"),
         (sender.AddPartitionsToTxnHandler.handle_response, "return BACKOFF_OVERRIDE"),
     ],

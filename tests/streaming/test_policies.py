@@ -26,6 +26,7 @@ def test_each_policy_finds_the_better_arm_through_kafka(deployment):
         deployment.apply(name, reward={"window": "1s", "grace": "5s"}, **groups, **settings)
     deployment.worker("--stall-timeout=5m", session_timeout="30s").wait_until_ready()
     assignments, producer = deployment.consumer("assignments", OFFSET_BEGINNING), deployment.producer()
+    announced, alerts = deployment.consumer("alerts", OFFSET_BEGINNING), []
     chance, visitors, waiting = random.Random(0), count(), set()
 
     def send(topic, **event):
@@ -41,13 +42,15 @@ def test_each_policy_finds_the_better_arm_through_kafka(deployment):
             if served["reason"] == "new" and chance.random() < RATES[served["arm"]]:
                 send("rewards", visitor_id=served["visitor_id"], timestamp=served["timestamp"])
         producer.flush()
-        return sum(alert["kind"] == "finished" for alert in deployment.events("alerts")) == len(POLICIES)
+        alerts.extend(json.loads(record.value()) for record in announced.consume(100, 0))
+        return sum(alert["kind"] == "finished" for alert in alerts) == len(POLICIES)
 
     eventually(trade, 400)
     assignments.close()
+    announced.close()
     verdicts = {
         (a["experiment"], a["kind"], a["arm"])
-        for a in deployment.events("alerts")
+        for a in alerts
         if a["kind"] in ("better", "worse", "not_better")
     }
     assert verdicts == {(name, "better", "b") for name in POLICIES}

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections import Counter
 
 import msgpack
@@ -13,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_app import fit
 from stream_app.offline.shop import Shop
+from stream_app.streaming.local_broker import stop_process
 from tests.kafka import command, eventually
 
 
@@ -148,6 +150,33 @@ def test_after_a_sigkill_visitors_keep_their_arms_and_totals_are_exact(deploymen
     assert {cell.arm: cell.visitors for cell in status.cells} == Counter(arm for _, arm in arms)
     assert (status.rewards.joined, status.rewards.duplicate) == (15_000, 5000)
     assert sum(cell.reward_so_far for cell in status.cells) == 30_000
+
+
+def test_a_source_that_is_made_again_is_read_whole_whether_or_not_a_worker_runs(deployment):
+    def remake(partitions):
+        deployment.admin.delete_topics([name])[name].result()
+        eventually(lambda: name not in deployment.admin.list_topics().topics)
+        time.sleep(0.5)  # the worker asks after it meanwhile, which must not make it again
+        deployment.admin.create_topics([NewTopic(name, partitions)])[name].result()
+
+    def assigned(count):
+        return sorted(int(each["visitor_id"]) for each in deployment.events("assignments", at_least=count))
+
+    name = deployment.topic("visits")
+    deployment.apply("again", 2)
+    worker = deployment.worker()
+    deployment.visit("again", range(100))
+    assert assigned(100) == list(range(100))
+    remake(1)
+    deployment.visit("again", range(100, 130))
+    assert assigned(130) == list(range(130))
+    deployment.events("outcomes", at_least=130)  # no window waits for the partition that is gone
+    stop_process(worker.process)
+    remake(1)
+    deployment.visit("again", range(130, 200))
+    deployment.worker()
+    assert assigned(200) == list(range(200))
+    assert any("made again" in alert["message"] for alert in deployment.events("alerts", at_least=1))
 
 
 def test_away_from_loopback_a_worker_needs_a_token(deployment, monkeypatch):
