@@ -68,13 +68,11 @@ class Cells:
     def categories(self, rows: Ints) -> Categories:
         if self._is_series:
             raise UserError(f"{self.source}: {self.name!r} holds series. Choose a column of single values.")
-        labels = (self._values if self._is_float else self._labels).take(rows).dictionary_encode()
-        values, odd = labels.dictionary, np.ones(len(labels.dictionary), bool)
-        spelled = np.append(values.to_numpy(zero_copy_only=False).astype(object), np.array([None]))
-        if values.type == TEXT:  # `category` leaves any other text as it is, and ids may be millions
-            odd = np.array(pc.or_(pc.less(pc.binary_length(values), 6), pc.ends_with(values, ".0")), bool)
-        spelled[:-1][odd] = list(map(category, values.filter(odd).to_pylist()))
-        return cast(Categories, spelled[labels.indices.fill_null(-1).to_numpy()].tolist())
+        labels = (self._values if self._is_float else self._labels).take(rows)
+        if pc.count_distinct(labels[:SAMPLE]).as_py() > 0.9 * SAMPLE:  # ids, with few repeats to spare
+            return cast(Categories, _spelled(labels).tolist())
+        coded = labels.dictionary_encode(null_encoding="encode")
+        return cast(Categories, _spelled(coded.dictionary)[coded.indices.to_numpy()].tolist())
 
     def series(self, rows: Ints) -> Series:
         """A part at a time, since reading text takes many times the room of its numbers."""
@@ -217,6 +215,18 @@ class Cells:
 
 def _where(rows: Ints, chosen: Bools) -> Ints:
     return rows[chosen[rows]]
+
+
+def _spelled(values: pa.Array) -> np.ndarray:
+    """Each value as `category` spells it."""
+    spelled: np.ndarray = values.to_numpy(zero_copy_only=False).astype(object, copy=False)
+    odd = np.ones(len(values), bool)
+    if values.type == TEXT:  # `category` leaves any other text as it is
+        odd = np.array(
+            pc.or_(pc.less(pc.binary_length(values), 6), pc.ends_with(values, ".0")).fill_null(False)
+        )
+    spelled[odd] = list(map(category, values.filter(odd).to_pylist()))
+    return spelled
 
 
 def _joined(parts: list[Series]) -> Series:

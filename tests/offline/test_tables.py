@@ -174,6 +174,14 @@ def test_labels_that_resemble_numbers_stay_exact(column, cells):
     assert table.categories("x") == [record["x"] for record in table.records()] == list(cells)
 
 
+@pytest.mark.parametrize("distinct", [3, 2000])
+def test_categories_are_spelled_alike_however_many_there_are(distinct):
+    numbers = [float(n % distinct) for n in range(2000)]
+    table = read_table(pa.table({"float": [*numbers, None], "text": [*map(str, numbers), None]}))
+    expected = [*(str(n % distinct) for n in range(2000)), None]
+    assert table.categories("float") == table.categories("text") == expected
+
+
 def test_na_is_missing_except_among_other_codes(column):
     assert column("phone", "NA", "none").categories("x") == ["phone", None, "none"]
     assert column("EU", "NA", "APAC").categories("x") == ["EU", "NA", "APAC"]
