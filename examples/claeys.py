@@ -17,6 +17,7 @@ from stream_app import Experiment, Model, fit, replay
 from stream_app.offline.replay.result import Replay
 from stream_app.reports import model_plots, run_plots
 from stream_app.reports.comparisons import reward_table
+from stream_app.reports.figures import save
 from stream_app.tables.table import read_table
 
 ARMS = "banner,coupon,video"
@@ -98,10 +99,7 @@ def main() -> None:
     print(reward_table(table))
     print(f"\nColumns: the arm that the tree was fitted on. DBA: {most} clusters a series, unless stated.\n")
     figures = {"regret": over_time, "regret_by_clusters": run_plots.regret_by_clusters(by_clusters)}
-    for path in (
-        *model_plots.save_plots(study.model(), options.output),
-        *run_plots.save(figures, options.output),
-    ):
+    for path in save(model_plots.plots_of(study.model()) | figures, options.output):
         print("Saved", path)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from stream_app import Experiment, simulate
 from stream_app.reports import run_plots
 from stream_app.reports.comparisons import stopping_table
+from stream_app.reports.figures import save
 
 ARMS = ["control", "b", "c"]
 
@@ -64,7 +65,7 @@ def main() -> None:
         "calibration": run_plots.calibration(results),
         "rates_by_season": run_plots.rates(two_weeks),
     }
-    for path in run_plots.save(figures, options.output):
+    for path in save(figures, options.output):
         print("Saved", path)
 
 

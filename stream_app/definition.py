@@ -38,6 +38,7 @@ FIXED: Mapping[str, str] = MappingProxyType(
 )
 
 EVERYONE = "all"  # the one group of an experiment that has no others
+OTHER = "other"  # a group of this name takes every value that no group names
 
 
 class Definition(Struct, frozen=True, kw_only=True):

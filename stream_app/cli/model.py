@@ -54,11 +54,9 @@ def fit(
     """Find groups of visitors in past data, and save them as a model."""
     from stream_app.offline.fit import fit
     from stream_app.reports.model import description, groups_text
+    from stream_app.saving import require_place
 
-    # Before the fit, which can be long.
-    require(
-        output.parent.is_dir(), f"Cannot write {output}: there is no folder {output.parent}. Create it first."
-    )
+    require_place(output)  # before the fit, which can be long
     require_no_overwrite("-o", output, file)
     with progress_bar() as progress:
         progress(f"Reading {file}", 0.0)
@@ -94,9 +92,10 @@ def describe(
     loaded = Model.load(model)
     answer(description(loaded), full_text(loaded), as_json=as_json)
     if plot:
-        from stream_app.reports.model_plots import save_plots
+        from stream_app.reports.figures import save
+        from stream_app.reports.model_plots import plots_of
 
-        note(*(f"Saved {path}" for path in save_plots(loaded, plot)))
+        note(*(f"Saved {path}" for path in save(plots_of(loaded), plot)))
 
 
 def encode(model: ModelFile, file: VisitorsFile, as_json: AsJson = False) -> None:

@@ -132,6 +132,7 @@ def _report(result: "Simulation | Replay", plot: Path | None, trace: Path | None
         write_table(result.trace, trace)
         note(f"Saved {trace}")
     if plot:
-        from stream_app.reports.run_plots import plots_of, save
+        from stream_app.reports.figures import save
+        from stream_app.reports.run_plots import plots_of
 
         note(*(f"Saved {path}" for path in save(plots_of(result), plot)))

@@ -8,15 +8,13 @@ import numpy as np
 from stream_app import limits
 from stream_app.arrays import Ints, Rows
 from stream_app.config.experiment import Experiment
-from stream_app.definition import EVERYONE
+from stream_app.definition import EVERYONE, OTHER
 from stream_app.engine.enrolling import NO_GROUP
 from stream_app.errors import require
 from stream_app.model import Model
 from stream_app.model.features import Categories, Feature, category, folded
 from stream_app.model.model import Coded, Columns
 from stream_app.policies import policy_class
-
-OTHER = "other"  # a group of this name takes every value that no group names
 
 
 class Profiles(NamedTuple):

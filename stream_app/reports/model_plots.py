@@ -3,44 +3,31 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from stream_app.errors import UserError
 from stream_app.model import Model, dtw, rules
 from stream_app.model.clustering import chosen
 from stream_app.model.inputs import Clusters
+from stream_app.reports.figures import COLOURS, FAINT, Plot, styled
 from stream_app.reports.model import clustered, p_text
 
-_INK, _ACCENT, _FAINT = "#1f5f99", "#d9692a", "#aab2ba"
+_INK, _ACCENT = COLOURS[:2]
 _MARKED_POINTS = 40  # a longer line is drawn without markers
 
 
-def save_plots(model: Model, folder: Path) -> list[Path]:
-    """Write a PNG of each figure that applies to the model."""
-    # A category such as "$100 - $200" is not a formula.
-    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
-        figures: dict[str, Figure] = {}
+def plots_of(model: Model) -> dict[str, Figure]:
+    """Each figure that applies to the model, by the name of its file."""
+    figures: dict[str, Figure] = {}
+    with styled():
         if series := [source for source in clustered(model) if source.centroids]:
             figures |= {"centroids": centroids(series), "silhouettes": silhouettes(series)}
         if varied := [source for source in series if len(source.centroids) > 1]:
             figures["alignment"] = alignment(varied[0])
-        figures["tree"] = tree(model)
-        paths = [folder / f"{name}.png" for name in figures]
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            for path, figure in zip(paths, figures.values(), strict=True):
-                figure.savefig(path, dpi=min(130, 30_000 / max(figure.get_size_inches())))
-        except OSError as error:
-            raise UserError(
-                f"Cannot write plots to {folder}: {error.strerror}. Choose another folder."
-            ) from None
-    return paths
+        return figures | {"tree": tree(model)}
 
 
 def centroids(series: Sequence[Clusters]) -> Figure:
@@ -71,7 +58,7 @@ def silhouettes(series: Sequence[Clusters]) -> Figure:
     for axes, source in zip(panels, series, strict=True):
         scores = source.silhouettes
         used = chosen(scores)
-        colours = [_ACCENT if count == used else _FAINT for count in scores]
+        colours = [_ACCENT if count == used else FAINT for count in scores]
         bars = axes.bar(list(scores), list(scores.values()), color=colours)
         axes.bar_label(bars, fmt="%.2f", fontsize="small")
         axes.set(title=f"{source.name}: {used} used", xlabel="Number of clusters", ylabel="Mean silhouette")
@@ -88,7 +75,7 @@ def alignment(source: Clusters) -> Figure:
     figure, (pairs, grid) = _panels(2, f"A DTW alignment of two centroids of {source.name}", width=5.5)
     marker = "o" if max(len(a), len(b)) <= _MARKED_POINTS else ""
     for i, j in path[:: math.ceil(len(path) / 100)]:
-        pairs.plot([i + 1, j + 1], [a[i], b[j]], color=_FAINT, linewidth=0.8)
+        pairs.plot([i + 1, j + 1], [a[i], b[j]], color=FAINT, linewidth=0.8)
     for label, points, colour in zip(labels, (a, b), (_INK, _ACCENT), strict=True):
         pairs.plot(range(1, len(points) + 1), points, marker=marker, color=colour, label=f"Cluster {label}")
     pairs.set(title="Grey lines join matched points", xlabel="Point, oldest first", ylabel="Value")
@@ -110,8 +97,7 @@ def tree(model: Model) -> Figure:
         if children := nodes[number].children:
             heights[number] = sum(heights[child] for child in children) / 2
 
-    figure = Figure(figsize=(2.5 * depth + 5.5, 0.85 * len(leaves) + 1.4), layout="constrained")
-    figure.suptitle(textwrap.fill(model.title(), 80))
+    figure = Plot(textwrap.fill(model.title(), 80), 2.5 * depth + 5.5, 0.85 * len(leaves) + 1.4)
     branches, bars = figure.subplots(1, 2, sharey=True, width_ratios=(2.5 * depth, 3.5))
     for number, (node, path) in enumerate(zip(nodes, paths, strict=True)):
         if not node.split:
@@ -122,7 +108,7 @@ def tree(model: Model) -> Figure:
         branches.text(x, y, question, ha="center", va="center", fontsize=9, bbox=box)
         for child, above in zip(node.children, (True, False), strict=True):
             end = x + 1 if nodes[child].split else depth
-            branches.plot([x, x, end], [y, heights[child], heights[child]], color=_FAINT)
+            branches.plot([x, x, end], [y, heights[child], heights[child]], color=FAINT)
             branches.annotate(
                 _wrapped(rules.condition(source, paths[child][-1:]), 26),
                 (x, heights[child]),
@@ -148,8 +134,7 @@ def tree(model: Model) -> Figure:
 def _panels(count: int, title: str, width: float) -> tuple[Figure, list[Axes]]:
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(max(width * columns, 5.5), 3.6 * rows + 0.4), layout="constrained")
-    figure.suptitle(title)
+    figure = Plot(title, max(width * columns, 5.5), 3.6 * rows + 0.4)
     panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     for axes in panels:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

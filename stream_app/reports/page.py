@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jinja2
 
 from stream_app.config.seasons import DAYS, Season
+from stream_app.definition import OTHER
 from stream_app.durations import MINUTE, in_words
 from stream_app.reports import charts, wording
 from stream_app.reports.dossier import Dossier
@@ -102,7 +103,7 @@ def _rules(dossier: Dossier) -> dict[str, str]:
         return {name: _season(season, seasons.timezone) for name, season in seasons.groups.items()}
     if experiment.group_by:
         return {
-            name: f"{experiment.group_by} is {'anything else' if name.casefold() == 'other' else name}"
+            name: f"{experiment.group_by} is {'anything else' if name.casefold() == OTHER else name}"
             for name in experiment.groups
         }
     return dict.fromkeys(dossier.definition.groups, "everyone")

@@ -3,36 +3,24 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from stream_app.arrays import Floats
-from stream_app.errors import UserError, require
+from stream_app.errors import require
 from stream_app.offline.replay.result import Replay
 from stream_app.offline.simulation.result import Simulation
 from stream_app.offline.summary import amount
+from stream_app.reports.figures import COLOURS, FAINT, Plot, styled
 
 Result = Simulation | Replay
 
-_COLOURS = "#1f5f99", "#d9692a", "#3d8b5f", "#8a5aa8", "#b8962e", "#c2455f", "#4aa3b8", "#555c63"
-_FAINT = "#aab2ba"
 _BAND = "shaded: the middle 80% of runs"
 _NUMBERS = FuncFormatter(lambda value, _: amount(value))
-
-
-class Plot(Figure):
-    """A figure that a notebook shows without pyplot."""
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := BytesIO(), format="png", dpi=100)
-        return image.getvalue()
 
 
 def plots_of(result: Result) -> dict[str, Figure]:
@@ -47,17 +35,6 @@ def plots_of(result: Result) -> dict[str, Figure]:
     if experiment.stopping.rule != "none":
         figures |= {"stopping": stopping_times(simulations), "calibration": calibration(simulations)}
     return figures
-
-
-def save(figures: Mapping[str, Figure], folder: Path) -> list[Path]:
-    paths = [folder / f"{name}.png" for name in figures]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, figure in zip(paths, figures.values(), strict=True):
-            figure.savefig(path, dpi=130)
-    except OSError as error:
-        raise UserError(f"Cannot write plots to {folder}: {error.strerror}. Choose another folder.") from None
-    return paths
 
 
 def regret(results: Mapping[str, Result]) -> Figure:
@@ -103,11 +80,11 @@ def stopping_times(results: Mapping[str, Simulation]) -> Figure:
             whis=(10, 90),
             widths=0.5,
             patch_artist=True,
-            medianprops={"color": _COLOURS[1], "linewidth": 2},
-            flierprops={"marker": ".", "markeredgecolor": _FAINT},
+            medianprops={"color": COLOURS[1], "linewidth": 2},
+            flierprops={"marker": ".", "markeredgecolor": FAINT},
         )
         for box in boxes["boxes"]:
-            box.set(facecolor="#dbe7f2", edgecolor=_COLOURS[0])
+            box.set(facecolor="#dbe7f2", edgecolor=COLOURS[0])
         shares = {name: result.finished_share for name, result in results.items()}
         labels = [_short(name) + f"\n{share:.0%} finished" * (share < 1) for name, share in shares.items()]
         axes.set_yticks(range(1, len(results) + 1), labels, parse_math=False)
@@ -130,7 +107,7 @@ def calibration(results: Mapping[str, Simulation]) -> Figure:
             risks = [run.trace["risk_now"][run.trace["mistaken"]].min(initial=1) for run in result.results]
             errors = (np.array(risks)[:, None] <= levels).mean(axis=0)
             lines += axes.plot(levels, np.maximum(errors, zero), color=_colour(number))
-        axes.plot(ticks, ticks, color=_FAINT, linestyle="--", zorder=0)
+        axes.plot(ticks, ticks, color=FAINT, linestyle="--", zorder=0)
         axes.set(xscale="log", yscale="log", xlim=(ticks[0], 1), ylim=(0.8 * zero, 1))
         axes.set(xlabel="Stated risk of the recommendation", ylabel="Runs that were ever wrong at that risk")
         labels = [f"{100 * tick:g}%" for tick in ticks]
@@ -198,10 +175,8 @@ def _on_one_grid(traces: Sequence[np.ndarray], name: str) -> tuple[Floats, Float
 
 @contextmanager
 def _plot(title: str, width: float = 8, height: float = 4.6) -> Iterator[tuple[Figure, Axes]]:
-    # A name such as "$5 or $10 off" is not a formula.
-    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
-        figure = Plot(figsize=(width, height), layout="constrained")
-        figure.suptitle(title)
+    with styled():
+        figure = Plot(title, width, height)
         yield figure, figure.add_subplot()
 
 
@@ -224,4 +199,4 @@ def _short(name: str) -> str:
 
 def _colour(number: int) -> str:
     """The colours come round again in lighter shades."""
-    return _COLOURS[number % len(_COLOURS)] + ("ff", "a8", "68", "38")[number // len(_COLOURS) % 4]
+    return COLOURS[number % len(COLOURS)] + ("ff", "a8", "68", "38")[number // len(COLOURS) % 4]
