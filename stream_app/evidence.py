@@ -4,11 +4,9 @@ import numpy as np
 
 from stream_app import delays
 from stream_app.arrays import Floats, Rows
+from stream_app.cycles import Cycles
 from stream_app.definition import Definition
 from stream_app.tallies import CLOSED, DELAY_BUCKETS, LIVE, Tally, add, no_moments
-
-WHOLE, CURRENT, NEXT = range(3)  # the cycles of seasons that visitors are counted in
-NOW, CYCLE_END = range(2)
 
 
 class Evidence:
@@ -19,36 +17,26 @@ class Evidence:
         self.moments = no_moments(arms, context_width)
         self._lifetime = experiment.reward.lifetime_ms
         self._weights = definition.weights
-        self._cycle = experiment.seasons.cycle_ms if experiment.seasons else 0
-        self._clock = np.zeros(2, np.int64)
-        self._cycles = np.zeros((3, groups))
+        self._seasons = experiment.seasons
+        self.now = definition.started_at
+        self.cycles = Cycles.starting(definition.started_at)
         self._delays = np.zeros((arms, DELAY_BUCKETS))
         self._intakes, self._times = np.zeros((delays.INTAKES, groups, arms)), np.zeros(delays.INTAKES)
 
     def add(self, tally: Tally) -> None:
-        self._clock[NOW] = now = max(int(self._clock[NOW]), tally.time)
+        self.now = max(self.now, tally.time)
         add(self.live, tally.live)
         for part in tally.closed:
             add(self.closed, part.sums)
         self._delays += tally.delays
-        delays.remember(self._intakes, self._times, tally.live, now)
+        delays.remember(self._intakes, self._times, tally.live, self.now)
         if tally.moments is not None:
             self.moments += tally.moments
-        if self._cycle and (offered := tally.live["offered"].sum(axis=1)).any():
-            self._clock[CYCLE_END] = end = int(self._clock[CYCLE_END]) or tally.time + self._cycle
-            self._cycles[CURRENT if tally.time < end else NEXT] += offered
-
-    def advance(self, watermark: int) -> None:
-        """Every partition has tallied its visitors up to this time."""
-        while self._cycle and 0 < self._clock[CYCLE_END] <= watermark:
-            whole, current, following = self._cycles
-            self._cycles[:] = whole + current, following, np.zeros_like(whole)
-            self._clock[CYCLE_END] += self._cycle
+        self.cycles.add(tally.traffic)
 
     def exposure(self) -> Floats:
         """Each cell's visitors, a pending one counting by the share of its reward that would show by now."""
-        now = int(self._clock[NOW])
-        return delays.exposure(self.live, self._intakes, self._times, self._delays, now, self._lifetime)
+        return delays.exposure(self.live, self._intakes, self._times, self._delays, self.now, self._lifetime)
 
     def rates(self) -> Floats:
         """Each cell's mean over closed windows, or NaN. Weights of 1/p keep a moving plan from tilting it."""
@@ -58,8 +46,8 @@ class Evidence:
 
     def traffic(self) -> Floats:
         """The groups' relative sizes α. Seasons count whole cycles only, once there is one."""
-        if self._cycle and self._cycles[WHOLE].any():
-            return np.array(self._cycles[WHOLE])
+        if self._seasons and (whole := self.cycles.sizes(len(self.live))).any():
+            return whole
         sizes: Floats = self.live["offered"].sum(axis=1)
         return sizes
 
@@ -67,7 +55,7 @@ class Evidence:
         """What each group counts for in a verdict, β. All zero while that is not yet known."""
         if self._weights is not None:
             return self._weights
-        sizes: Floats = self._cycles[WHOLE] if self._cycle else self.traffic()
+        sizes = self.cycles.sizes(len(self.live)) if self._seasons else self.traffic()
         return sizes / (float(sizes.sum()) or 1.0)
 
     def by_group(self) -> dict[str, np.ndarray]:
@@ -78,8 +66,6 @@ class Evidence:
         """The other arrays to store."""
         return {
             "moments": self.moments,
-            "clock": self._clock,
-            "cycles": self._cycles,
             "delays": self._delays,
             "intakes": self._intakes,
             "intake_times": self._times,

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_app.arrays import Bools, Floats, Rows
+from stream_app.cycles import Traffic
 from stream_app.definition import Definition
 
 
@@ -56,8 +57,10 @@ class Tally(Struct, kw_only=True):
     partitions: int
     time: int  # the latest moment at which an input was read
     watermark: int  # every input from before this moment has been read
+    held_back: int = 0  # how long ago the oldest open window would have closed, had it been read at once
     oldest_plan: int  # that the partition still uses or has open windows for
     live: Rows  # LIVE[group, arm]
+    traffic: Traffic = {}  # only with seasons
     counts: Floats
     delays: Floats  # [arm, bucket]: rewards, by how long after their visit they were read
     moments: Floats | None = None

@@ -137,8 +137,10 @@ class Assigner:
             partitions=self._partitions,
             time=time,
             watermark=self.watermark,
+            held_back=ledger.held_back(self.watermark),
             oldest_plan=oldest_plan,
             live=ledger.live,
+            traffic=ledger.traffic,
             # A guardrail's events are no rewards, and must not be counted among them.
             counts=ledger.counts if ledger is trial.ledger else np.zeros_like(ledger.counts),
             delays=ledger.delays,
@@ -181,15 +183,18 @@ def _ledgers(trials: dict[str, Trial]) -> list[Ledger]:
 
 
 def _split(tally: Tally) -> list[Tally]:
-    """The same sums in tallies of bounded size. None claims to be done with a plan that a later one holds."""
+    """The same sums in tallies of bounded size. None claims to be done with what a later one holds."""
     parts = []
     while len(tally.closed) > SLICES_PER_TALLY:
         closed, rest = tally.closed[:SLICES_PER_TALLY], tally.closed[SLICES_PER_TALLY:]
-        parts.append(structs.replace(tally, closed=closed, oldest_plan=rest[0].plan))
+        parts.append(
+            structs.replace(tally, closed=closed, oldest_plan=rest[0].plan, held_back=tally.watermark)
+        )
         tally = structs.replace(
             tally,
             closed=rest,
             live=np.zeros_like(tally.live),
+            traffic={},
             counts=np.zeros_like(tally.counts),
             delays=np.zeros_like(tally.delays),
             moments=None,

@@ -72,10 +72,10 @@ class Judge:
             message = announce_harm(estimate, arm=arm, control=control, event=event)
             yield "guardrail", arm, fields | {"rule": "sequence", "message": message}
 
-    def findings(self, evidence: Evidence, watermark: int) -> list[Finding]:
-        """Durations count up to the `watermark`, so that a backlog is read before a deadline falls."""
+    def findings(self, evidence: Evidence, settled: int) -> list[Finding]:
+        """Durations count up to `settled`, so that a backlog's windows close before either of them ends."""
         definition, stopping = self.definition, self._stopping
-        age = max(watermark - definition.started_at, 0)
+        age = max(settled - definition.started_at, 0)
         findings: list[Finding] = []
         self._update(evidence)
         if stopping.rule != "none" and definition.state != "stopped" and age >= stopping.min_duration_ms:

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from stream_app import wire
 from stream_app.arrays import Floats
+from stream_app.cycles import Cycles
 from stream_app.definition import Definition
 from stream_app.engine.chronicle import Chronicle
 from stream_app.engine.findings import Finding, alerts
@@ -38,6 +39,8 @@ class Progress(Struct, kw_only=True):
     time: int
     oldest_plans: dict[int, int] = {}  # by partition
     watermarks: dict[int, int] = {}  # by partition
+    settled: dict[int, int] = {}  # by partition: its watermark, less what a backlog holds it back
+    cycles: Cycles = field(default_factory=Cycles)
     standing: Standing
     arrays: dict[str, np.ndarray] = {}
     unscored: tuple[int, int] = (0, 1)
@@ -59,6 +62,7 @@ class Learner:
             planned_visitors=np.zeros(len(definition.groups)),
             counts=np.zeros(len(COUNTS)),
             time=definition.started_at,
+            cycles=self.evidence.cycles,
             standing=self._judge.standing,
         )
         self._queue = ScoringQueue(f"{definition.id}/unscored")
@@ -94,12 +98,13 @@ class Learner:
         """Take in one or more tallies. `plan` may be a new one afterwards. `now` shows how old they are."""
         progress, evidence, judge = self._progress, self.evidence, self._judge
         own = [tally for tally in tallies if tally.guardrail is None]
-        watermark = self._take(own, partitions=tallies[0].partitions)
+        partitions = tallies[0].partitions
+        watermark = self._take(own, partitions)
         findings: list[Finding] = []
         for guard in self._guards:
             for arm, estimate in guard.harmful(tallies, evidence):
                 findings += judge.close(arm, guard.event, estimate)
-        findings += judge.findings(evidence, watermark)
+        findings += judge.findings(evidence, _lowest(progress.settled, partitions))
 
         visitors = evidence.live["visitors"].sum(axis=1)
         enrolled = int(visitors.sum())
@@ -124,8 +129,10 @@ class Learner:
             progress.counts += tally.counts
             progress.time = max(progress.time, tally.time)
             progress.watermarks[tally.partition] = tally.watermark
-        watermark = min(progress.watermarks.values()) if len(progress.watermarks) == partitions else 0
-        self.evidence.advance(watermark)
+            progress.settled[tally.partition] = tally.watermark - tally.held_back
+        watermark = _lowest(progress.watermarks, partitions)
+        if seasons := self.definition.experiment.seasons:
+            progress.cycles.advance(seasons, watermark, paused=self.definition.state == "paused")
         for sums, probabilities in self._queue.admit(tallies, progress.oldest_plans):
             self._judge.rule.score(sums, probabilities)
             if self._monitor:
@@ -181,6 +188,7 @@ class Learner:
     def restore(self, records: Records) -> None:
         self._progress = take(records, f"{self.definition.id}/progress", Progress)
         self._judge.standing = self._progress.standing
+        self.evidence.now, self.evidence.cycles = self._progress.time, self._progress.cycles
         self._queue.restore(records, self._progress.unscored)
         for name, array in self._shared().items():
             array[...] = self._progress.arrays[name]
@@ -206,3 +214,7 @@ class Learner:
         self._queue.erase(store)
         for key in ("progress", *(f"group/{group}" for group in self.definition.groups)):
             del store[f"{self.definition.id}/{key}"]
+
+
+def _lowest(times: dict[int, int], partitions: int) -> int:
+    return min(times.values()) if len(times) == partitions else 0

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from stream_app import limits
 from stream_app.arrays import Floats, Rows
+from stream_app.cycles import Traffic
 from stream_app.definition import Definition
 from stream_app.engine import contexts, enrolling, joining
 from stream_app.engine.grouping import Grouping
@@ -68,6 +69,7 @@ class Ledger:
 
     def start_tally(self) -> None:
         self.live: Rows = np.zeros(self._shape, LIVE)
+        self.traffic: Traffic = {}
         self.counts = np.zeros(len(COUNTS))
         self.delays = np.zeros((self._shape[1], DELAY_BUCKETS))
         self.moments = no_moments(self._shape[1], self._width)
@@ -81,6 +83,12 @@ class Ledger:
     def oldest_plan(self, current: int) -> int:
         """The plan of the oldest open window, or the current one if none is open."""
         return int(self._visitors.rows()[-self.open_windows]["plan"]) if self.open_windows else current
+
+    def held_back(self, watermark: int) -> int:
+        """How long ago the oldest open window would have closed, had its visit been read at once."""
+        if not self.open_windows:
+            return 0
+        return max(watermark - int(self._windows.rows()[0]["start"]) - self.lifetime, 0)
 
     def enrol(
         self, visits: Rows, choices: Rows, context: Rows | None, enrolled: Floats, watermark: int

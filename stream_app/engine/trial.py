@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_app import cycles
 from stream_app.arrays import Bools, Rows
 from stream_app.definition import Definition
 from stream_app.engine import enrolling
@@ -71,6 +72,10 @@ class Trial:
             choices["reason"][forced] = enrolling.NOT_ENROLLED
         self.ledger.enrol(visits, choices, profiles.context, self.plan.enrol, watermark)
         self.ledger.count(FALLBACKS, profiles.fallbacks)
+        if self.definition.experiment.seasons:
+            new = choices["reason"] == enrolling.NEW
+            shares = self._traffic * self.plan.enrol[choices["group"][new]]
+            cycles.count(self.ledger.traffic, visits["timestamp"][new], 1 / shares)
         for guarding in self.ledgers[1:]:
             its_choices = choices.copy()
             its_choices["row"] = -1  # its rows are numbered differently

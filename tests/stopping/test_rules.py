@@ -72,7 +72,7 @@ def test_seasons_wait_for_a_whole_cycle_and_then_count_by_their_traffic():
                 p.reward(a.visitor_id)
         p.run(after=DAY)
         p.restart()
-        assert (p.status().arms[0].lift is None) == (day < 6)
+        assert (p.status().arms[0].lift is None) == (day < 7)
     assert p.status().arms[0].lift == pytest.approx(5 / 7 - 0.5 * 2 / 7, abs=0.12)
 
 

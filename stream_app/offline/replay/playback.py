@@ -14,7 +14,6 @@ from stream_app.engine.rows import REWARD, VISIT
 from stream_app.offline.runs import Progress
 
 LOOK_AHEAD = 16  # the fewest rows tried at once; it doubles while none of them can be used
-STEPS_A_CYCLE = 100  # at the least, or the learner would take one cycle of seasons' visitors for the next's
 REPORTS = 200
 
 
@@ -42,12 +41,12 @@ def play(
     profiles, rewards = profiles.take(rows), rewards[rows]
     visits = np.zeros(len(rows), VISIT)
     visits["key"], visits["check"] = rng.integers(1, 2**63, (2, len(rows)))
-    ends = _furthest(engine.definition.experiment, None if times is None else times[rows], len(rows))
+    visits["timestamp"] = engine.time if times is None else times[rows]
     arms = np.full(len(rows), -1)
     row = enrolled = reported = 0
     reach = LOOK_AHEAD
     while row < len(rows) and engine.learner.plan.enrol.any():
-        ahead = slice(row, min(row + reach, ends[row]))
+        ahead = slice(row, row + reach)
         choices = engine.preview_rows(visits[ahead], profiles.take(ahead))
         earned = rewards[ahead][np.arange(len(choices)), choices["arm"]]
         matched, wanted = ~np.isnan(earned), max(math.ceil(growth * enrolled), 1)
@@ -55,7 +54,7 @@ def play(
         passed = int(used[-1]) + 1 if len(used) == wanted else len(choices)
         if times is not None:
             engine.advance(int(times[rows[row + passed - 1]]))
-        visits["timestamp"][row : row + passed] = visits["read_at"][row : row + passed] = engine.time
+        visits["read_at"][row : row + passed] = engine.time
         # Visitors whom the plan turns away are offered too, since active mode counts them.
         offered = row + matched[:passed].nonzero()[0]
         engine.assign_rows(visits.take(offered), profiles.take(offered))
@@ -69,18 +68,11 @@ def play(
     return rows[arms >= 0], arms[arms >= 0]
 
 
-def _furthest(experiment: Experiment, times: Ints | None, rows: int) -> Ints:
-    """For each row, the end of the longest step that may begin with it."""
-    if times is None or experiment.seasons is None:
-        return np.full(rows, rows)
-    return times.searchsorted(times + experiment.seasons.cycle_ms // STEPS_A_CYCLE, "right")
-
-
 def _settle(engine: RowEngine, visits: Rows, used: Ints, values: Floats) -> None:
     if len(earners := values.nonzero()[0]):
         rewards, rows = np.zeros(len(earners), REWARD), used[earners]
         rewards["key"], rewards["check"] = visits["key"][rows], visits["check"][rows]
-        rewards["timestamp"] = rewards["read_at"] = engine.time
+        rewards["timestamp"], rewards["read_at"] = visits["timestamp"][rows], engine.time
         rewards["value"] = values[earners]
         engine.reward_rows(rewards)
     engine.close_all()

@@ -1,7 +1,6 @@
 """An experiment made ready to run in its `[world]`: the groups, their shares and the clock."""
 
 import math
-from bisect import bisect
 from dataclasses import dataclass
 from datetime import datetime, time
 from pathlib import Path
@@ -13,7 +12,6 @@ from msgspec import structs
 
 from stream_app.arrays import Floats
 from stream_app.config.experiment import Experiment
-from stream_app.config.seasons import Seasons
 from stream_app.config.world import World
 from stream_app.definition import EVERYONE, Definition
 from stream_app.durations import DAY, HOUR, SECOND
@@ -36,7 +34,6 @@ class Scenario:
     shares: Floats  # [group]: of the traffic
     gap: float | None  # milliseconds between visitors; None for a world with no clock
     delay: float  # the slowest arm's, in milliseconds; infinite where no reward waits
-    breaks: tuple[int, ...]
     notes: tuple[str, ...]
 
     @property
@@ -51,15 +48,9 @@ class Scenario:
     def longest_step(self, time: float) -> float:
         """How much time may pass before the learner next hears, which is the date that it gives visitors.
 
-        It must not take one cycle's visitors for the next's. Nor should it take those whose rewards have
-        come for pending, unless they are too few to matter.
+        It should not take those whose rewards have come for pending, unless they are too few to matter.
         """
-        elapsed = time - self.definition.started_at
-        longest = max(self.delay / 2, NEGLIGIBLE * elapsed)
-        if not self.breaks:
-            return longest
-        into_cycle = elapsed % self.breaks[-1]
-        return min(longest, self.breaks[bisect(self.breaks, into_cycle)] - into_cycle)
+        return max(self.delay / 2, NEGLIGIBLE * (time - self.definition.started_at))
 
     @classmethod
     def of(cls, experiment: Experiment) -> Self:
@@ -91,7 +82,6 @@ class Scenario:
             shares=shares,
             gap=world.visits_per_day and DAY / (world.visits_per_day * experiment.traffic),
             delay=max(world.delays_ms) or math.inf,
-            breaks=_breaks(experiment.seasons, start) if experiment.seasons else (),
             notes=tuple(notes),
         )
 
@@ -166,9 +156,3 @@ def _runnable(
 def _start(experiment: Experiment, world: World) -> int:
     zone = ZoneInfo(experiment.seasons.timezone if experiment.seasons else "UTC")
     return int(datetime.combine(world.start, time(), zone).timestamp()) * SECOND
-
-
-def _breaks(seasons: Seasons, start: int) -> tuple[int, ...]:
-    """The times into a cycle at which the season changes, then the cycle's end."""
-    hours = seasons.at(np.arange(start, start + seasons.cycle_ms, HOUR))
-    return *(HOUR * (np.flatnonzero(np.diff(hours)) + 1)).tolist(), seasons.cycle_ms
