@@ -37,10 +37,15 @@ class Judge:
         self.follow(definition)
 
     def follow(self, definition: Definition) -> None:
-        """Take up a revision, or a standing and a rule's state that have been restored."""
         self.definition, self._stopping = definition, definition.experiment.stopping
         self._review()
         self._read_estimates()
+
+    def restore(self, standing: Standing, evidence: Evidence) -> None:
+        """Carry on from this standing, once the rule's arrays have been restored."""
+        self.standing = standing
+        self._review()
+        self._update(evidence)
 
     def _review(self) -> None:
         arms, verdicts = self.definition.arms, self.standing.verdicts
@@ -134,7 +139,9 @@ class Judge:
                 continue
             first, *others = sorted(leaders, key=lambda leader: -leader.effect if leader.arm else 0.0)
             arm, *tied = self.standing.best[group] = [arms[leader.arm] for leader in (first, *others)]
-            estimate = Estimate(first.effect, first.radius, math.nan, first.control, math.nan)
+            estimate = Estimate(
+                first.effect, first.radius, math.nan, first.control, first.control_radius, math.nan
+            )
             message = announce_leader(group, arm, tied, clear=first.clear, margin=self._stopping.margin)
             fields = {"arm": arm, "group": group, "lift": estimate.lift, "interval": estimate.interval}
             subject = f"{group}/tied" if tied else group

@@ -187,7 +187,6 @@ class Learner:
 
     def restore(self, records: Records) -> None:
         self._progress = take(records, f"{self.definition.id}/progress", Progress)
-        self._judge.standing = self._progress.standing
         self.evidence.now, self.evidence.cycles = self._progress.time, self._progress.cycles
         self._queue.restore(records, self._progress.unscored)
         for name, array in self._shared().items():
@@ -198,7 +197,7 @@ class Learner:
                 records, f"{self.definition.id}/group/{group}", dict[str, np.ndarray]
             ).items():
                 arrays[name][number : number + 1] = rows
-        self._judge.follow(self.definition)
+        self._judge.restore(self._progress.standing, self.evidence)
         for guard in self._guards:
             guard.restore(records)
         if self._progress.has_timeline:

@@ -61,9 +61,11 @@ def _estimate(
     """
     ratios, divergences = np.zeros(len(needed)), np.empty((len(weights), 2))
     for arm in range(1, len(estimates)):
-        control, seen = 0.0, True
+        control, noise, seen = 0.0, 0.0, True
         for group, weight in enumerate(weights):
             control += weight * means[group, 0]
+            variance = variances[group, 0] if len(variances) else means[group, 0] * (1 - means[group, 0])
+            noise += weight * weight * variance / max(counts[group, 0], 1.0)
             seen = seen and (weight == 0 or min(counts[group, 0], counts[group, arm]) > 0)
         if not seen:
             continue
@@ -75,6 +77,7 @@ def _estimate(
         at_edge = nearest_tie(counts, means, variances, weights, arm, edge, 0.0, divergences)[0]
         estimate["effect"], estimate["control"] = effect, control
         estimate["radius"] = abs(effect - tie) * math.sqrt(needed[arm - 1] / at_tie)
+        estimate["control_radius"] = min(math.sqrt(2 * needed[arm - 1] * noise), estimate["radius"])
         estimate["margin_radius"] = abs(effect - edge) * math.sqrt(needed[arm - 1] / at_edge)
         ratios[arm - 1] = 0.0 if tie else at_tie
     return ratios

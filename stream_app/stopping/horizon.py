@@ -13,7 +13,8 @@ def time_to_verdict(definition: Definition, status: Status, arm: ArmStatus, pace
     if not arm.is_waiting or stopping.rule == "none" or arm.lift is None or arm.interval is None:
         return None
     # The interval must shrink until it clears zero, or falls below the margin.
-    radius, wanted = arm.interval[1] - arm.lift, max(abs(arm.lift), stopping.margin - arm.lift)
+    (low, high), wanted = arm.interval, max(abs(arm.lift), stopping.margin - arm.lift)
+    radius = arm.lift - low if wanted == arm.lift else high - arm.lift
     level, wait = stopping.risk / len(status.arms), math.inf
     if min(radius, wanted) > 1e-9:
         needed = status.closed * _information(wanted, level) / _information(radius, level)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_app.arrays import Bools, Rows
 from stream_app.kernels import kernel, subroutine
-from stream_app.stopping.scores import boundary
+from stream_app.stopping.scores import boundary, rival_radius
 from stream_app.stopping.verdicts import LEADER
 
 
@@ -35,6 +35,7 @@ def leaders(scores: Rows, history: Rows, candidates: Bools, level: float, margin
                 leader["group"], leader["arm"] = group, arm
                 leader["clear"], leader["control"] = clear, control
                 leader["effect"], leader["radius"] = _lead(scores[group], arm, 0, level)
+                leader["control_radius"] = rival_radius(scores[group, arm, 0], level)
                 count += 1
     return found[:count]
 

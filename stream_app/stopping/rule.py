@@ -33,4 +33,4 @@ class Rule(ABC):
 
     def shared(self) -> dict[str, np.ndarray]:
         """The other arrays to store."""
-        return {"estimates": self.estimates}
+        return {}

@@ -28,6 +28,13 @@ def boundary(q: float, level: float) -> float:
 
 
 @subroutine
+def rival_radius(score: np.void, level: float) -> float:
+    """The part of an effect's radius that comes from the rival's mean, by its share of Q + ρ."""
+    share = score["rival_q"] / (score["q"] + RHO)
+    return float(boundary(score["q"], level) * math.sqrt(share) / score["h"])
+
+
+@subroutine
 def least_level(s: float, q: float) -> float:
     """The δ whose boundary passes through S."""
     return math.exp(math.log1p(q / RHO) / 2 - s * s / (2 * (q + RHO)))

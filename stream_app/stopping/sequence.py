@@ -11,7 +11,14 @@ from stream_app.kernels import kernel
 from stream_app.stopping.history import HISTORY, remember
 from stream_app.stopping.leaders import leaders
 from stream_app.stopping.rule import Rule
-from stream_app.stopping.scores import SCORES, boundary, least_level, score_apart, score_together
+from stream_app.stopping.scores import (
+    SCORES,
+    boundary,
+    least_level,
+    rival_radius,
+    score_apart,
+    score_together,
+)
 
 
 class ConfidenceSequence(Rule):
@@ -55,7 +62,7 @@ class ConfidenceSequence(Rule):
         return {"history": self._history, "scores": self._apart}
 
     def shared(self) -> dict[str, np.ndarray]:
-        return super().shared() | {"scores": self._together, "levels": self._levels}
+        return {"scores": self._together, "levels": self._levels}
 
 
 @kernel
@@ -97,6 +104,7 @@ def _estimate(
             continue
         estimate["control"] = control = score["rival"] / h
         estimate["effect"], estimate["radius"] = s / h, boundary(q, level) / h
+        estimate["control_radius"] = rival_radius(score, level)
         # The margin is a share of the control's mean, so its test weighs the control's noise more.
         stretch = (1 + math.copysign(margin, control)) ** 2 - 1
         estimate["margin_radius"] = boundary(q + max(stretch, 0.0) * score["rival_q"], level) / h

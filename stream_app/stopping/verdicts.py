@@ -16,6 +16,7 @@ class Estimate(NamedTuple):
     radius: float  # the half-width of that effect's interval
     margin_radius: float  # the same, for comparing the effect with the margin
     control: float  # the control's mean
+    control_radius: float  # the part of `radius` that is the control's noise, as one side of a right triangle
     risk: float  # of calling the effect's sign now
 
     def verdict(self, margin: float) -> Verdict | None:
@@ -34,10 +35,17 @@ class Estimate(NamedTuple):
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        if (lift := self.lift) is None:
+        """The lifts L for which effect − L × |control| may be zero (Fieller's method).
+
+        That difference counts the control's noise 1 + L times. There is no interval while the control's
+        mean may itself be zero.
+        """
+        noise = self.control_radius**2
+        if self.lift is None or not (a := self.control**2 - noise) > 0:
             return None
-        radius = self.radius / abs(self.control)
-        return lift - radius, lift + radius
+        b = self.effect * abs(self.control) + math.copysign(noise, self.control)
+        root = math.sqrt(max(b * b - a * (self.effect**2 - self.radius**2), 0.0))
+        return (b - root) / a, (b + root) / a
 
 
 class Leader(NamedTuple):
@@ -49,6 +57,7 @@ class Leader(NamedTuple):
     effect: float
     radius: float
     control: float
+    control_radius: float
 
 
 ESTIMATE = figures(*Estimate._fields)

@@ -15,7 +15,7 @@ WEEK = {"groups": {"weekend": {"days": ["sat", "sun"]}, "weekday": {}}}
 
 def test_the_sequence_is_its_formula_applied_visitor_by_visitor():
     crowd = Crowd(policy="thompson", stopping={"rule": "none"})
-    seen, m, s, q, weight, control = [], None, 0, 0, 0, 0
+    seen, m, s, q, weight, control, control_q = [], None, 0, 0, 0, 0, 0
     for size in (128, 128, 256, 512, 1024):  # each ends a cohort
         p = crowd.plan.probabilities[0]
         visits, choices = crowd.visit(size)
@@ -28,12 +28,26 @@ def test_the_sequence_is_its_formula_applied_visitor_by_visitor():
             psi = (reward - m) / p[arm] * (1 if arm else -1)
             s, q, weight = s + h * psi, q + (h * psi) ** 2, weight + h
             control += h * (m if arm else m - psi)
+            control_q += 0 if arm else (h * psi) ** 2
         seen += x.tolist()
         m = np.mean(seen)
-    radius = math.sqrt((q + 100) * (2 * math.log(1 / 0.05) + math.log(1 + q / 100)))
+    logs = 2 * math.log(1 / 0.05) + math.log(1 + q / 100)
     status = crowd.engine.status()
     assert status.control_rate == pytest.approx(control / weight)
-    assert status.arms[0].interval == pytest.approx(((s - radius) / control, (s + radius) / control))
+    for side, lift in zip((1, -1), status.arms[0].interval, strict=True):
+        radius = math.sqrt((q + ((1 + lift) ** 2 - 1) * control_q + 100) * logs)
+        assert s - lift * control == pytest.approx(side * radius)
+
+
+def test_the_interval_holds_a_large_lift_at_every_look():
+    missed = 0
+    for seed in range(20):
+        crowd, intervals = Crowd(seed=seed), []
+        for _ in range(20):
+            intervals.append(crowd.play([0.02, 0.08], steps=1, size=3000).engine.status().arms[0].interval)
+        assert intervals[-1]
+        missed += any(not low <= 3 <= high for low, high in filter(None, intervals))
+    assert missed <= 2
 
 
 def test_a_tie_ends_as_not_better():
