@@ -1,5 +1,6 @@
 """Commands that put events on topics and take them off."""
 
+from contextlib import aclosing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -64,7 +65,9 @@ def tail(
     require(name in names, f"there is no public topic {topic!r}. {suggestion(name, names)}")
 
     async def show() -> None:
-        async for lines in public.tail(cluster, name, from_start=not new, follow=not then_exit):
-            print_lines(lines)
+        # Closed in order even when `head` has closed the pipe.
+        async with aclosing(public.tail(cluster, name, from_start=not new, follow=not then_exit)) as batches:
+            async for lines in batches:
+                print_lines(lines)
 
     run(show())

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -48,7 +48,7 @@ def decode(value: bytes, kind: type[T]) -> T:
     return (msgspec.msgpack.decode if is_messagepack(value) else msgspec.json.decode)(value, type=kind)
 
 
-async def tail(cluster: Cluster, name: str, *, from_start: bool, follow: bool) -> AsyncIterator[bytes]:
+async def tail(cluster: Cluster, name: str, *, from_start: bool, follow: bool) -> AsyncGenerator[bytes, None]:
     """JSON lines, a batch at a time."""
     async with reading(cluster, name) as reader:
         if not from_start:

@@ -13,10 +13,12 @@ import pytest
 from confluent_kafka.admin import AclBinding, NewTopic
 
 from stream_app import UserError
+from stream_app.cli.results import roll_out
+from stream_app.status import ArmStatus, CellStatus, RewardCounts, Status
 from stream_app.streaming import control
 from stream_app.streaming.local_broker import LocalBroker, free_port
 from stream_app.streaming.topics import TOPICS, ensure_topics
-from tests.kafka import Deployment, command, eventually
+from tests.kafka import PATIENCE, Deployment, command, eventually
 
 
 def refusal(result):
@@ -167,6 +169,32 @@ def test_send_names_a_flaw_and_sends_nothing(deployment, tmp_path):
     (file := tmp_path / "orders.csv").write_text("visitor_id,total\n7,59.90\n")
     assert "'total'" in refusal(deployment.command("send", "rewards", file))
     assert deployment.events("rewards") == []
+
+
+def test_tail_ends_quietly_when_its_reader_has_had_enough(deployment):
+    deployment.apply("long")
+    deployment.visit("long", range(5000))
+    line = f"'{sys.executable}' -m stream_app tail visits --broker {deployment.address}"
+    line += f" --prefix {deployment.cluster.prefix} | head -1"
+    result = subprocess.run(line, shell=True, capture_output=True, text=True, timeout=PATIENCE)
+    assert (json.loads(result.stdout)["experiment"], result.stderr) == ("long", "")
+
+
+def test_status_offers_only_roll_outs_that_have_been_shown_and_are_safe():
+    arms = [ArmStatus("one page", verdict="better"), ArmStatus("c", verdict="better", closed_by="crash")]
+    status = Status(
+        experiment="x",
+        as_of=0,
+        rewards=RewardCounts(),
+        control="a",
+        arms=[*arms, ArmStatus("d", verdict="not_better")],
+        cells=[CellStatus(group, "a", 1) for group in ("g1", "g2", "g3")],
+        best={"g1": ["one page"], "g2": ["c"]},
+    )
+    everyone, by_group, rest = roll_out(status)
+    assert everyone.endswith(":\n  stream-app stop x --serve 'one page'")
+    assert by_group.endswith(":\n  stream-app stop x --serve 'g1=one page'")
+    assert rest.endswith("g2, g3.")
 
 
 def test_the_demo_reaches_its_verdict_and_ctrl_c_leaves_no_process_behind():
