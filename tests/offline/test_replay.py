@@ -159,8 +159,21 @@ def test_each_run_refits_on_its_own_share_and_plays_the_rest():
     assert kept.mean_reward < 0.6 < 0.9 < refitted.mean_reward
     assert refitted.sd_reward == pytest.approx(refitted.per_run.to_pandas()["mean_reward"].std())
     assert refitted.sd_reward > 0
-    assert ["--fit-share" in "".join(result.notes) for result in (kept, refitted)] == [True, False]
     assert replay(test, frame, fit_share=0.3, **options).as_dict() == refitted.as_dict()
+
+
+@pytest.mark.parametrize("where", [None, "arm=a", "device=phone"])
+def test_a_model_is_not_judged_on_the_rows_that_it_was_fitted_on(where):
+    def visitors(seed):
+        frame, rng = log(2000)[0], np.random.default_rng(seed)
+        x = rng.random(len(frame))
+        return frame.assign(x=np.where(rng.random(len(x)) < 0.1, np.nan, x), reward=rng.random(len(x)) < x)
+
+    model = fit(visitors(1), reward="reward", features="x", where=where)
+    options = {"model": model, **COLUMNS}
+    seen, fresh = (replay(experiment(), visitors(seed), **options) for seed in (1, 2))
+    assert seen.status == replay(experiment(), visitors(1), fit_share=0.3, **options).status
+    assert ["fits it again" in repr(result) for result in (seen, fresh)] == [True, False]
 
 
 def test_seasons_come_from_the_time_column():

@@ -11,6 +11,7 @@ from stream_app.engine.enrolling import NO_GROUP
 from stream_app.engine.grouping import Grouping
 from stream_app.errors import UserError, require, suggestion
 from stream_app.model import Model
+from stream_app.model.features import folded
 from stream_app.offline.replay import randomisation
 from stream_app.offline.replay.log import NO_ARM, Log
 from stream_app.tables.table import Table, read_table
@@ -81,10 +82,20 @@ def _times(experiment: Experiment, table: Table, column: str | None) -> Ints | N
     return times.astype(np.int64)
 
 
-def notes_on(
-    experiment: Experiment, log: Log, model: Model | None, *, labelled: bool, imputed: bool
-) -> list[str]:
-    """`model` is the one that will be used as it is, if any."""
+def has_seen(model: Model, experiment: Experiment, log: Log) -> bool:
+    """Whether the model's groups were fitted on this log or on one of its arms, going by their sizes."""
+    parts = [np.ones(len(log), bool), *(log.arms == arm for arm in range(len(experiment.arms)))]
+    if (where := model.settings.where) and all(map(log.table.has, where)):
+        cells = {name: np.array([*map(folded, log.table.categories(name))]) for name in where}
+        parts.append(np.all([cells[name] == folded(value) for name, value in where.items()], axis=0))
+    parts = [part for part in parts if np.count_nonzero(part) == model.rows]
+    if not parts or len(model.groups) == 1:
+        return False
+    groups = log.profiles(Grouping(experiment, model)).groups
+    return any(tuple(np.bincount(groups[part])) == model.sizes for part in parts)
+
+
+def notes_on(experiment: Experiment, log: Log, *, labelled: bool, imputed: bool) -> list[str]:
     notes = []
     if strangers := int(np.count_nonzero(log.arms == NO_ARM)):
         fate = "no arm earns anything on them" if labelled else "their rewards are not used"
@@ -104,11 +115,6 @@ def notes_on(
         )
     if experiment.reward.kind == "binary" and not np.isin(np.nan_to_num(log.rewards), (0, 1)).all():
         notes.append('Any reward above 0 counts as 1. To sum amounts, set kind = "amount" under [reward].')
-    if model and model.rows in (len(log), *np.bincount(log.arms[log.arms != NO_ARM])):
-        notes.append(
-            f"The model was fitted on {model.rows:,} rows, as many as this log or one of its arms has. "
-            "If they are the same rows, its groups look better than they are: add --fit-share 0.3."
-        )
     if imputed:
         notes.append("Imputing uses some rewards more than once, so verdicts are riskier than they state.")
     return notes

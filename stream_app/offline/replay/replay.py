@@ -12,10 +12,12 @@ from stream_app.engine.row_engine import model_for
 from stream_app.errors import require
 from stream_app.model import Model
 from stream_app.offline.replay.job import Job
-from stream_app.offline.replay.reading import notes_on, read_log
+from stream_app.offline.replay.reading import has_seen, notes_on, read_log
 from stream_app.offline.replay.result import Replay
 from stream_app.offline.runs import Progress, require_whole, spread
 from stream_app.offline.timeless import without_durations
+
+FIT_SHARE = 0.3
 
 
 def replay(
@@ -47,6 +49,7 @@ def replay(
     impute: "nearest" takes an unseen reward from a like visitor, so that no row is skipped.
     model: used in place of the experiment's.
     fit_share: each run fits the model again on this share of the rows, and plays the others.
+        For a model that was fitted on this log, 0.3 is the default.
     runs: several runs each shuffle the rows, unless the experiment needs their times.
     growth: the visitors that each plan serves, as a share of those so far. With 0, just one.
     """
@@ -60,13 +63,13 @@ def replay(
     model = model_for(experiment, model)
     columns = {"arm": arm, "reward": reward, "label": label, "probability": probability}
     log = read_log(experiment, data, model, timestamp=timestamp, ignore=ignore, **columns)
-    notes = notes_on(
-        experiment,
-        log,
-        None if fit_share else model,
-        labelled=label is not None,
-        imputed=bool(impute and not label),
-    )
+    notes = notes_on(experiment, log, labelled=label is not None, imputed=bool(impute and not label))
+    if model and fit_share is None and has_seen(model, experiment, log):
+        fit_share = FIT_SHARE
+        notes.append(
+            f"The model was fitted on these rows, so its groups would look better than they are. "
+            f"Each run fits it again on {FIT_SHARE:.0%} of them, and plays the rest."
+        )
     if log.times is None:
         experiment, left_out = without_durations(experiment, "the log has no time column")
         notes += left_out
