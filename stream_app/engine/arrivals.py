@@ -10,7 +10,6 @@ from stream_app.arrays import Ints, Rows
 from stream_app.engine.decoding import Decoder, Refused
 from stream_app.engine.packet import Events, Reading, Refusal
 from stream_app.engine.payloads import Payloads
-from stream_app.engine.rows import take_rows
 from stream_app.events import Rejected, VisitHeader
 
 VISITS_AT_ONCE = 768  # few enough that their decoded features stay in the processor's cache
@@ -34,7 +33,7 @@ class Arrivals(NamedTuple):
         return arrivals if fresh.all() else arrivals.take(np.flatnonzero(fresh))
 
     def take(self, positions: Ints) -> Self:
-        return type(self)(take_rows(self.rows, positions), self.payloads.take(positions))
+        return type(self)(self.rows.take(positions), self.payloads.take(positions))
 
     def refusal(self, position: int, why: Refused) -> Refusal:
         _, reading, _, offset = self.rows[position].item()

@@ -22,7 +22,7 @@ from stream_app.engine.history import PAST, History, past
 from stream_app.engine.packet import ARRIVED_RAW, ARRIVED_REWARD, ARRIVED_VISIT, Packet, Reading, Refusal
 from stream_app.engine.reading import FeatureReader
 from stream_app.engine.requests import PEEK, Reply
-from stream_app.engine.rows import name_hash, take_rows
+from stream_app.engine.rows import name_hash
 from stream_app.engine.sources import Sources
 from stream_app.engine.store import Records, Store, take
 from stream_app.engine.trial import Current, Trial
@@ -183,7 +183,7 @@ class Inbox:
         results = np.where(wanted, raw.IGNORED, raw.EXCLUDED)
         if self._settings:
             kept = np.flatnonzero(wanted & (events["written"] + self._settings.lifetime_ms > self._time))
-            self.history.add(take_rows(past(events, self._settings), kept))
+            self.history.add(past(events, self._settings).take(kept))
             results[kept] = raw.HISTORY
         refusals: list[Refusal] = []
         for trial in self.assigner.trials.values():
@@ -197,7 +197,7 @@ class Inbox:
                 visits["reading"], visits["offset"] = rows["reading"], rows["offset"]
                 self._visits(Arrivals(visits, payloads), readings, output, refusals)
             if len(chosen := np.flatnonzero(is_reward & wanted)):
-                self.assigner.reward(raw.as_rewards(take_rows(events, chosen), name))
+                self.assigner.reward(raw.as_rewards(events.take(chosen), name))
             results[(is_visit | is_reward) & wanted] = raw.USED
         # However many experiments refuse a record, it is rejected once.
         refused = {(refusal.reading, refusal.offset): refusal for refusal in refusals}
@@ -220,7 +220,7 @@ class Inbox:
             if read.refused:
                 refusals += [arrivals.refusal(positions[n], why) for n, why in read.refused.items()]
                 positions = np.delete(positions, list(read.refused))
-            visits = take_rows(arrived["event"], positions)
+            visits = arrived["event"].take(positions)
             columns = self.history.complete(read.columns, visits, self._settings)
             profiles = trial.grouping.profiles(columns, visits["timestamp"])
             if objection := self._objection(trial):
@@ -259,7 +259,7 @@ class Inbox:
             if name and name not in self._by_name:
                 refusals += arrivals.unknown(positions)
                 known[positions] = False
-        self.assigner.reward(take_rows(arrived["event"], np.flatnonzero(known)))
+        self.assigner.reward(arrived["event"].take(np.flatnonzero(known)))
 
     def save(self, store: Store) -> None:
         self.assigner.save(store)

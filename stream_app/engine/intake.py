@@ -22,7 +22,7 @@ from stream_app.engine.packet import (
     Reading,
     Refusal,
 )
-from stream_app.engine.rows import name_hashes, reward_identity, take_rows, visitor_keys
+from stream_app.engine.rows import name_hashes, reward_identity, visitor_keys
 from stream_app.events import Reward, VisitHeader
 
 # With these, a packet stays under Kafka's default limit even if every record goes to one partition,
@@ -122,7 +122,7 @@ class Intake:
                 packet = structs.replace(blank, refusals=refusals[partition])
                 if len(positions):
                     joined = b"".join([payloads[n] for n in positions.tolist()])
-                    events = Events(memoryview(take_rows(arrived, positions).tobytes()), memoryview(joined))
+                    events = Events(memoryview(arrived.take(positions).tobytes()), memoryview(joined))
                     setattr(packet, _KINDS[arrived.dtype], events)
                 yield partition, packet
 

@@ -6,7 +6,6 @@ import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from stream_app.arrays import Ints, Rows
-from stream_app.kernels import kernel
 
 # A visitor is known only by a 128-bit hash of their id: `key`, then `check`.
 KEY = [("key", "<i8"), ("check", "<i8")]
@@ -19,7 +18,7 @@ REWARD = np.dtype([*VISIT.descr, ("event", "<i8"), ("identity", "<i8"), ("value"
 
 
 def visitor_key(visitor_id: str) -> bytes:
-    return visitor_keys([visitor_id]).tobytes()
+    return xxh3_128_digest(visitor_id.encode())
 
 
 def visitor_keys(visitor_ids: Sequence[str]) -> Ints:
@@ -55,12 +54,3 @@ def hexadecimal_keys(rows: Rows) -> list[str]:
     keys = np.empty((len(rows), 2), "<i8")
     keys[:, 0], keys[:, 1] = rows["key"], rows["check"]
     return keys.tobytes().hex(" ", 16).split()
-
-
-@kernel
-def take_rows(rows: Rows, positions: Ints) -> Rows:
-    """`rows[positions]`, which numpy is slow to do for records."""
-    taken = np.empty(len(positions), rows.dtype)
-    for number, position in enumerate(positions):
-        taken[number] = rows[position]
-    return taken

@@ -8,7 +8,6 @@ import numpy as np
 from stream_app.arrays import Ints, Rows
 from stream_app.config.history import HistorySettings
 from stream_app.engine.history import PAST, past
-from stream_app.engine.rows import take_rows
 from stream_app.offline.raw.census import Events
 from stream_app.offline.raw.journeys import Period
 
@@ -23,15 +22,15 @@ class Backfill(NamedTuple):
         """The events of the files' last lookback. No visit after the files could see an older one."""
         parts, routes = [np.empty(0, PAST)], [np.empty(0, np.int64)]
         for _, mapped, matched in batches:
-            events = take_rows(mapped.rows, np.flatnonzero(matched))
+            events = mapped.rows.take(np.flatnonzero(matched))
             events["timestamp"], events["written"] = events["timestamp"].clip(max=time), time
             parts.append(past(events, settings))
             routes.append(events["check"].copy())
         rows, checks = np.concatenate(parts), np.concatenate(routes)
         period = Period.of(rows["timestamp"])
         recent = np.flatnonzero(rows["timestamp"] >= period.last - settings.lifetime_ms)
-        return cls(take_rows(rows, recent), checks[recent], period)
+        return cls(rows.take(recent), checks[recent], period)
 
     def shares(self, partitions: int) -> Iterable[Rows]:
         destinations = self.checks % partitions
-        return (take_rows(self.rows, np.flatnonzero(destinations == n)) for n in range(partitions))
+        return (self.rows.take(np.flatnonzero(destinations == n)) for n in range(partitions))

@@ -13,7 +13,7 @@ from stream_app.durations import DAY, SECOND
 from stream_app.engine import raw
 from stream_app.engine.history import History, past
 from stream_app.engine.joining import SKEW
-from stream_app.engine.rows import REWARD, VISIT, name_hash, take_rows
+from stream_app.engine.rows import REWARD, VISIT, name_hash
 from stream_app.offline.raw.census import Events
 
 # A device with a wrong clock must not stretch the time that files seem to cover.
@@ -65,12 +65,12 @@ class Journeys:
             rows = mapped.rows
             times.append(rows["timestamp"][matched])
             if settings:
-                self.history.add(take_rows(past(rows, settings), np.flatnonzero(matched)))
+                self.history.add(past(rows, settings).take(np.flatnonzero(matched)))
             if visit and (chosen := matched & (rows["event"] == name_hash(visit))).any():
-                visits.append(raw.as_visits(take_rows(rows, np.flatnonzero(chosen)), ""))
+                visits.append(raw.as_visits(rows.take(np.flatnonzero(chosen)), ""))
                 payloads.append(pa.array(mapper.visits(mapped, chosen), pa.large_binary()))
             if reward and (chosen := matched & (rows["event"] == name_hash(reward))).any():
-                rewards.append(raw.as_rewards(take_rows(rows, np.flatnonzero(chosen)), ""))
+                rewards.append(raw.as_rewards(rows.take(np.flatnonzero(chosen)), ""))
         self.visits: Rows = np.concatenate(visits)
         self._payloads = pa.chunked_array(payloads, pa.large_binary())
         self.rewards = np.concatenate(rewards)
