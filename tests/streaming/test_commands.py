@@ -174,7 +174,7 @@ def test_send_names_a_flaw_and_sends_nothing(deployment, tmp_path):
 def test_tail_ends_quietly_when_its_reader_has_had_enough(deployment):
     deployment.apply("long")
     deployment.visit("long", range(5000))
-    line = f"'{sys.executable}' -m stream_app tail visits --broker {deployment.address}"
+    line = f"'{sys.executable}' -m stream_app tail visits --exit --broker {deployment.address}"
     line += f" --prefix {deployment.cluster.prefix} | head -1"
     result = subprocess.run(line, shell=True, capture_output=True, text=True, timeout=PATIENCE)
     assert (json.loads(result.stdout)["experiment"], result.stderr) == ("long", "")
