@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.definition import Definition
-from stream_app.engine import publishing
+from stream_app.engine.output import Served
 from stream_app.engine.rows import hexadecimal_keys
 from stream_app.events import REASONS, Assignment
 
@@ -25,7 +25,7 @@ class Assignments:
         return len(self._choices)
 
     def __iter__(self) -> Iterator[Assignment]:
-        return iter(publishing.assignments(self._definition, self._visitor_ids, self._visits, self._choices))
+        return iter(Served(self._definition, self._visitor_ids, self._visits, self._choices).assignments())
 
     def __repr__(self) -> str:
         arms = self._definition.arms

@@ -1,24 +1,20 @@
 """One inbox partition: intake's packets in, through the assigner, and public events out."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import compress, pairwise
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
 from stream_app import wire
-from stream_app.arrays import Bools, Rows
 from stream_app.config import history
 from stream_app.config.sources import SourcesFile
-from stream_app.definition import Definition
-from stream_app.engine import publishing, raw
+from stream_app.engine import raw
 from stream_app.engine.arrivals import Arrivals, by_experiment, rejection
 from stream_app.engine.assigner import Assigner
 from stream_app.engine.decoding import Refused
 from stream_app.engine.enrolling import NO_GROUP, NOT_ENROLLED
 from stream_app.engine.history import PAST, History, past
+from stream_app.engine.output import Closed, Output, Served
 from stream_app.engine.packet import ARRIVED_RAW, ARRIVED_REWARD, ARRIVED_VISIT, Packet, Reading, Refusal
 from stream_app.engine.reading import FeatureReader
 from stream_app.engine.requests import PEEK, Reply
@@ -26,57 +22,8 @@ from stream_app.engine.rows import name_hash
 from stream_app.engine.sources import Sources
 from stream_app.engine.store import Records, Store, take
 from stream_app.engine.trial import Current, Trial
-from stream_app.events import Assignment, Outcome, Rejected
-from stream_app.tallies import Tally
 
 OUTCOMES_AT_ONCE = 50_000  # bounds memory and transactions when a backlog of windows falls due together
-
-
-class Served(NamedTuple):
-    """Some of one experiment's visits, and what each was served."""
-
-    definition: Definition
-    visitor_ids: list[str]
-    visits: Rows
-    choices: Rows
-
-    def assignments(self) -> list[Assignment]:
-        """Made only when asked for, so that they can be encoded and freed while still in the cache."""
-        return publishing.assignments(*self)
-
-    def where(self, mask: Bools) -> "Served":
-        ids = list(compress(self.visitor_ids, mask))
-        return Served(self.definition, ids, self.visits[mask], self.choices[mask])
-
-
-class Closed(NamedTuple):
-    """Some of one experiment's windows, and what each came to."""
-
-    definition: Definition
-    windows: Rows
-
-    def outcomes(self) -> list[Outcome]:
-        return publishing.outcomes(*self)
-
-
-@dataclass
-class Output:
-    """Everything that must be committed together with the state it came from."""
-
-    served: list[Served] = field(default_factory=list)
-    closed: list[Closed] = field(default_factory=list)
-    rejected: list[Rejected] = field(default_factory=list)
-    tallies: list[Tally] = field(default_factory=list)
-    replies: dict[int, Reply] = field(default_factory=dict)  # by the number of the HTTP request
-    raw: Counter[str] = field(default_factory=Counter)  # the results of the raw events that were not rejected
-
-    @property
-    def assignments(self) -> list[Assignment]:
-        return [assignment for served in self.served for assignment in served.assignments()]
-
-    @property
-    def outcomes(self) -> list[Outcome]:
-        return [outcome for closed in self.closed for outcome in closed.outcomes()]
 
 
 class Inbox:

@@ -7,7 +7,8 @@ from operator import attrgetter
 from stream_app import wire
 from stream_app.config.sources import SourcesFile
 from stream_app.durations import now
-from stream_app.engine.inbox import Inbox, Output
+from stream_app.engine.inbox import Inbox
+from stream_app.engine.output import Output
 from stream_app.engine.packet import Packet
 from stream_app.streaming.adapter import App
 from stream_app.streaming.agent import Shard, TransactionalAgent
