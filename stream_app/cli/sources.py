@@ -35,7 +35,7 @@ def dataset(
         str, typer.Option(metavar="DURATION", help='How long after the visit it counts, like "24h".')
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet, JSON Lines or CSV, by its name.")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet, CSV or JSON, by its name.")
     ],
     kind: Annotated[
         Literal["binary", "amount"],
@@ -50,7 +50,6 @@ def dataset(
     from stream_app.tables.writing import require_writable, write_table
 
     seconds("--window", window)  # before the files are read
-    require(output.suffix.lower() != ".json", f"fit reads JSON a row a line: name it {output.stem}.jsonl.")
     require_writable(output)
     require_no_overwrite("-o", output, *files)
     mapping = SourcesFile.load(sources)
