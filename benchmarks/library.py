@@ -1,10 +1,11 @@
 """Deciding and learning in the library, beside Vowpal Wabbit, MABWiser and River, in CPU time on one core.
 
-Everyone meets the same visitors, each given in its own form before the clock starts: a one-hot matrix for
-MABWiser, lines of text for Vowpal Wabbit, and a data frame for us. The mean reward shows that each learns.
+Everyone meets the same visitors. We get them as a pandas frame with plain text columns. The peers get their
+own forms, made before the clock starts: a one-hot matrix for MABWiser, and lines of text for Vowpal Wabbit.
+The mean reward shows that each learns.
 
-Only we also encode that frame, remember each visitor, join rewards by id and test for verdicts. So in batches
-MABWiser runs again with the first two, in numpy and a dictionary, for a second ratio that is like for like.
+Only we also encode the frame, remember each visitor, join rewards by id and test for verdicts. So in batches
+MABWiser runs twice more: from the same frame, and like for like, which adds a dictionary of visitors.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from functools import partial
 from typing import get_args
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 import vowpalwabbit
 from mabwiser.mab import MAB, LearningPolicy
 from river import bandit
@@ -25,7 +26,9 @@ from stream_app.config.experiment import PolicyName
 ARMS = ("a", "b", "c", "d")
 NUMBERS = list(range(len(ARMS)))
 LEVELS = {"device": 3, "channel": 5, "region": 8}
-ALIKE = ", like for like"
+VALUES = {name: [f"{name}{level}" for level in range(levels)] for name, levels in LEVELS.items()}
+ONE_HOTS = {name: dict(zip(values, np.eye(len(values)), strict=True)) for name, values in VALUES.items()}
+BARE, FRAMED, ALIKE = TERMS = "", ", from the frame", ", like for like"
 SLOWEST_PEERS_VISITORS = 5_000  # a peer that decides call by call costs the same for each, so it gets fewer
 
 
@@ -45,14 +48,16 @@ class Crowd:
             rates[np.arange(size), codes["device"]] += 0.1
             rates += 0.03 * (codes["channel"] < 2)[:, None] + 0.03 * (age > 0)[:, None]
         self.outcomes = (rng.random(rates.shape) < rates).astype(np.int64)
-        names = {name: np.char.add(name, np.arange(n).astype(str)) for name, n in LEVELS.items()}
-        columns = {name: pa.DictionaryArray.from_arrays(codes[name], names[name]) for name in LEVELS}
-        self.frame = pa.table(columns | {"age": age})
+        columns = {name: np.take(values, codes[name]) for name, values in VALUES.items()}
+        self.frame = pd.DataFrame(columns | {"age": age})
         self.matrix = one_hot(self.frame)
         self.shown = rng.integers(len(ARMS), size=size)  # in a log of a past even split
 
+    def frames(self, size):
+        return [self.frame[start : start + size].copy() for start in range(0, self.size, size)]
+
     def records(self, count):
-        return self.frame.slice(0, count).to_pylist() if self.contextual else [None] * count
+        return self.frame[:count].to_dict("records") if self.contextual else [None] * count
 
     def lines(self, count):
         return [
@@ -62,8 +67,11 @@ class Crowd:
 
 
 def one_hot(frame):
-    codes = {name: frame[name].chunk(0).indices.to_numpy() for name in LEVELS}
-    return np.column_stack([*(np.eye(n).take(codes[name], 0) for name, n in LEVELS.items()), frame["age"]])
+    blocks = []
+    for name, rows in ONE_HOTS.items():
+        codes, values = frame[name].array.factorize()
+        blocks.append(np.array([rows[value] for value in values.tolist()]).take(codes, 0))
+    return np.column_stack([*blocks, frame["age"].to_numpy()])
 
 
 def experiment(policy):
@@ -74,7 +82,7 @@ def experiment(policy):
 
 def fitted_model():
     history = Crowd(20_000, True, seed=0)
-    return fit(history.frame.append_column("reward", pa.array(history.outcomes[:, 0])), reward="reward")
+    return fit(history.frame.assign(reward=history.outcomes[:, 0]), reward="reward")
 
 
 def mabwiser(policy, crowd):
@@ -94,8 +102,7 @@ def mabwiser_policies(crowd):
 
 
 def our_batches(policy, model, crowd, size):
-    starts = range(0, crowd.size, size)
-    frames = [crowd.frame.slice(start, size) if model else None for start in starts]
+    starts, frames = range(0, crowd.size, size), crowd.frames(size)
 
     def work():
         engine, earned, rows = Engine(experiment(policy), model), 0, np.arange(size)
@@ -109,17 +116,16 @@ def our_batches(policy, model, crowd, size):
     return work
 
 
-def mabwiser_batches(policy, crowd, size, alike):
-    starts = range(0, crowd.size, size)
-    frames = [crowd.frame.slice(start, size) for start in starts]
+def mabwiser_batches(policy, crowd, size, terms):
+    starts, frames = range(0, crowd.size, size), crowd.frames(size)
 
     def work():
         peer, earned, rows, served = mabwiser(policy, crowd), 0, np.arange(size), {}
         for start, frame in zip(starts, frames, strict=True):
             # Without context, only the number of rows counts.
-            contexts = one_hot(frame) if alike and crowd.contextual else crowd.matrix[start : start + size]
+            contexts = one_hot(frame) if terms and crowd.contextual else crowd.matrix[start : start + size]
             arms = peer.predict(contexts)
-            if alike:
+            if terms == ALIKE:
                 arms = map(served.setdefault, crowd.ids[start : start + size].tolist(), arms)
             arms = np.fromiter(arms, np.int64, size)
             rewards = crowd.outcomes[start + rows, arms]
@@ -217,8 +223,7 @@ def mabwiser_calls(policy, crowd, replaying=False):
 def our_replay(policy, model, crowd):
     """This includes reading the data frame, and checking that the log was randomised."""
     rewards = crowd.outcomes[np.arange(crowd.size), crowd.shown]
-    columns = dict(zip(crowd.frame.column_names, crowd.frame.columns, strict=True)) if model else {}
-    log = pa.table(columns | {"arm": np.take(ARMS, crowd.shown), "reward": rewards})
+    log = (crowd.frame if model else pd.DataFrame()).assign(arm=np.take(ARMS, crowd.shown), reward=rewards)
 
     def work():
         result = replay(experiment(policy), log, arm="arm", reward="reward", model=model)
@@ -236,9 +241,11 @@ def race(title, ours, peers, beside, runs):
 
     theirs = {name: measure(work) for name, work in peers.items()}
     rivals = [name for name in theirs if name.startswith(beside)]
-    bars = [min((name for name in rivals if not name.endswith(ALIKE)), key=theirs.get)]
-    if any(name.endswith(ALIKE) for name in rivals):
-        bars.append(min((name for name in rivals if name + ALIKE not in rivals), key=theirs.get))
+    bars = [
+        min((name for name in rivals if name.endswith(terms)), key=theirs.get)
+        for terms in TERMS
+        if any(name.endswith(terms) for name in rivals)
+    ]
     print(f"\n{title:<58}{'µs each':>8}{'reward':>8}  beside {'; '.join(bars)}")
     for name, (cost, reward) in theirs.items():
         print(f"  {name:<56}{cost:8.2f}{reward:8.3f}")
@@ -273,9 +280,9 @@ def main(arguments=None):
 
 def batches(crowd, size, model, kind, runs):
     peers = {
-        f"MABWiser {name}{ALIKE * alike}": mabwiser_batches(policy, crowd, size, alike)
+        f"MABWiser {name}{terms}": mabwiser_batches(policy, crowd, size, terms)
         for name, policy in mabwiser_policies(crowd).items()
-        for alike in (False, True)
+        for terms in (TERMS if crowd.contextual else (BARE, ALIKE))
     }
     peers |= {"Vowpal Wabbit": wabbit(crowd, size), "River": river_batches(crowd, size)}
     title = f"{crowd.size:,} visitors in batches of {size:,}, {kind}"
