@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_app.arrays import Floats, Rows
 from stream_app.engine.decoding import LARGEST_VALUE, Refusals, Refused, amount, each, moments, visitors
-from stream_app.engine.rows import REWARD, name_hash, reward_identity, visitor_key, visitor_keys
+from stream_app.engine.rows import REWARD, name_hash, number_keys, reward_identity, visitor_key, visitor_keys
 from stream_app.errors import UserError, require
 from stream_app.events import Reward, Timestamp
 
@@ -100,10 +100,11 @@ class Batch:
         given = _listed(visitor_ids, "visitor_ids")
         self.size = len(given)
         if given and type(given[0]) is int and (_is_whole_array(visitor_ids) or _are_whole(given)):
-            # No such number is a placeholder or too long, and JSON spells them twice as fast as `str`.
-            self.visitor_ids = msgspec.json.encode(given).decode()[1:-1].split(",")
+            # No such number is a placeholder or too long.
+            self.visitor_ids, self._keys = given.copy(), number_keys(given)
         else:
             self.visitor_ids = visitors(self._field("visitor_id", given, instead="?"), self.refused)
+            self._keys = visitor_keys(self.visitor_ids)
 
     def listed(self, values: Values, name: str) -> list[Any]:
         return self.sized(_listed(values, name), name)  # type: ignore[no-any-return]
@@ -114,7 +115,7 @@ class Batch:
 
     def rows(self, dtype: np.dtype, timestamps: Values | None, now: int) -> Rows:
         rows = np.zeros(self.size, dtype)
-        rows["key"], rows["check"] = visitor_keys(self.visitor_ids)
+        rows["key"], rows["check"] = self._keys
         rows["timestamp"] = rows["read_at"] = now
         if timestamps is not None:
             given = self._field("timestamp", self.listed(timestamps, "timestamps"))

@@ -17,8 +17,10 @@ from stream_app.events import REASONS, Assignment
 class Assignments:
     """Each column is a numpy array in the order of the visits, made when it is asked for."""
 
-    def __init__(self, definition: Definition, visitor_ids: list[str], visits: Rows, choices: Rows) -> None:
-        self._definition, self._visitor_ids = definition, visitor_ids
+    def __init__(
+        self, definition: Definition, visitor_ids: Sequence[str | int], visits: Rows, choices: Rows
+    ) -> None:
+        self._definition, self._given_ids = definition, visitor_ids
         self._visits, self._choices = visits, choices
 
     def __len__(self) -> int:
@@ -69,6 +71,10 @@ class Assignments:
                 "reason": pa.array(self.reason, text),
             }
         )
+
+    @property
+    def _visitor_ids(self) -> list[str]:
+        return list(map(str, self._given_ids))
 
     def _named(self, field: str, names: Sequence[str | None]) -> NDArray[Any]:
         return np.array(names, object).take(self._choices[field])

@@ -79,6 +79,8 @@ def _require_columns(frame: Any, wanted: Collection[str]) -> None:
 
 
 def _plainly(kind: Kind, values: Any) -> Column | Coded | None:
+    if hasattr(values, "iloc") and values.ndim == 1:
+        values = values.values  # every question to pandas' own column costs microseconds
     if kind == "series":
         return _series(values)
     return as_numbers(values) if kind == "number" else _categories(values)

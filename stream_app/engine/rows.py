@@ -1,7 +1,8 @@
 """The columnar forms of a visit and a reward, and the hashes that stand for names in them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
@@ -23,8 +24,16 @@ def visitor_key(visitor_id: str) -> bytes:
 
 def visitor_keys(visitor_ids: Sequence[str]) -> Ints:
     """Two rows: `key` and `check`."""
-    digests = b"".join(map(xxh3_128_digest, map(str.encode, visitor_ids)))
-    return np.frombuffer(digests, "<i8").reshape(-1, 2).T
+    return _keys(map(str.encode, visitor_ids))
+
+
+def number_keys(visitor_ids: list[int]) -> Ints:
+    """The `visitor_keys` of one or more whole numbers' digits, which JSON spells much faster than `str`."""
+    return _keys(msgspec.json.encode(visitor_ids)[1:-1].split(b","))
+
+
+def _keys(texts: Iterable[bytes]) -> Ints:
+    return np.frombuffer(b"".join(map(xxh3_128_digest, texts)), "<i8").reshape(-1, 2).T
 
 
 def name_hash(name: str | None) -> int:
@@ -41,7 +50,7 @@ def name_hashes(names: Sequence[str | None]) -> tuple[Ints, list[int]]:
 
 
 def reward_identity(
-    visitor_id: str, reward_id: str | int | None, experiment: str | None, event: str | None
+    visitor_id: str | int, reward_id: str | int | None, experiment: str | None, event: str | None
 ) -> int:
     """Equal for a reward and its redelivery. An order and its refund may share an id and still differ."""
     if reward_id is None or reward_id == "":
