@@ -12,7 +12,14 @@ Reason = Literal["new", "returning", "not_enrolled", "arm_closed", "paused", "st
 REASONS: tuple[Reason, ...] = get_args(Reason)
 Verdict = Literal["better", "worse", "not_better", "inconclusive"]
 HealthKind = Literal[
-    "no_rewards", "late_rewards", "rejected_events", "sample_mismatch", "group_shift", "lag", "data_lost"
+    "no_rewards",
+    "split_ids",
+    "late_rewards",
+    "rejected_events",
+    "sample_mismatch",
+    "group_shift",
+    "lag",
+    "data_lost",
 ]
 AlertKind = Literal[Verdict, "best_in_group", "finished", "guardrail", HealthKind, "recovered"]
 RejectReason = Literal[

@@ -69,6 +69,8 @@ class Tally(Struct, kw_only=True):
     accepted: int = 0  # the partition's events, whichever experiments they were for
     rejected: int = 0
     guardrail: int | None = None  # if set, the windows and sums are those of this guardrail's event
+    # Of raw events: [the id is from the first path | a later one, visits | rewards | those of known visitors]
+    ids: Floats | None = None
 
 
 class Linear(Struct, kw_only=True):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from stream_app import wire
-from stream_app.arrays import Rows
+from stream_app.arrays import Bools, Rows
 from stream_app.durations import MINUTE, SECOND
 from stream_app.engine.grouping import Profiles
 from stream_app.engine.ledger import Ledger, LedgerExtent
@@ -70,11 +70,13 @@ class Assigner:
         self._accepted += len(visits)
         return self.trials[experiment].assign(visits, profiles, self.watermark)
 
-    def reward(self, rewards: Rows) -> None:
+    def reward(self, rewards: Rows) -> Bools:
+        """Returns which of them have met their visitor already."""
         first = self._waiting.add(rewards)
         self._accepted += len(rewards)
         for ledger in _ledgers(self.trials):
             ledger.join(first, self.watermark)
+        return self._waiting.log.rows()["matched"][first:]
 
     def count_input(self, *, raw: int, rejected: int) -> None:
         """Note events that came as neither visit nor reward. Each experiment hears of them all."""
@@ -150,6 +152,7 @@ class Assigner:
             accepted=report.accepted - last.accepted,
             rejected=report.rejected - last.rejected,
             guardrail=ledger.guardrail,
+            ids=ledger.ids,
         )
 
     def save(self, store: Store) -> None:
@@ -201,5 +204,6 @@ def _split(tally: Tally) -> list[Tally]:
             lost=[],
             accepted=0,
             rejected=0,
+            ids=None,
         )
     return [*parts, tally]

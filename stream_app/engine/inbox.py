@@ -135,17 +135,21 @@ class Inbox:
         refusals: list[Refusal] = []
         for trial in self.assigner.trials.values():
             name = trial.definition.name
-            is_visit, is_reward = raw.roles(events, trial.definition)
-            if len(chosen := np.flatnonzero(is_visit & wanted)):
+            is_visit, is_reward = (role & wanted for role in raw.roles(events, trial.definition))
+            if len(chosen := np.flatnonzero(is_visit)):
                 chosen = chosen[np.argsort(events["timestamp"][chosen], kind="stable")]
                 rows, payloads = arrivals.take(chosen)
                 visits = np.empty(len(rows), ARRIVED_VISIT)
                 visits["event"] = raw.as_visits(rows["event"], name)
                 visits["reading"], visits["offset"] = rows["reading"], rows["offset"]
                 self._visits(Arrivals(visits, payloads), readings, output, refusals)
-            if len(chosen := np.flatnonzero(is_reward & wanted)):
-                self.assigner.reward(raw.as_rewards(events.take(chosen), name))
-            results[(is_visit | is_reward) & wanted] = raw.USED
+            found = np.zeros(0, bool)
+            if len(chosen := np.flatnonzero(is_reward)):
+                found = self.assigner.reward(raw.as_rewards(events.take(chosen), name))
+            if (used := is_visit | is_reward).any():
+                spare = events["spare_id"]
+                trial.ledger.count_ids(raw.id_counts(spare[is_visit], spare[is_reward], found))
+                results[used] = raw.USED
         # However many experiments refuse a record, it is rejected once.
         refused = {(refusal.reading, refusal.offset): refusal for refusal in refusals}
         output.raw.update(dict(zip(raw.RESULTS, np.bincount(results).tolist(), strict=False)))

@@ -74,6 +74,7 @@ class Ledger:
         self.delays = np.zeros((self._shape[1], DELAY_BUCKETS))
         self.moments = no_moments(self._shape[1], self._width)
         self.closed: list[Slice] = []
+        self.ids: Floats | None = None
         self.changed = False
 
     @property
@@ -130,6 +131,9 @@ class Ledger:
     def count(self, what: int, count: int) -> None:
         self.counts[what] += count
         self.changed |= count > 0
+
+    def count_ids(self, ids: Floats) -> None:
+        self.ids, self.changed = ids if self.ids is None else self.ids + ids, True
 
     def is_due(self, watermark: int) -> bool:
         return bool(self.open_windows and self._windows.rows()[0]["read_at"] + self.lifetime <= watermark)

@@ -53,8 +53,11 @@ class Mapper:
         rows["excluded"] = excluded = self._excluded(fields)
         unreadable = set(refused)
 
-        ids = first_of(fields, source.paths("visitor_id"), "text")
-        ids = visitors(_texts(ids, "visitor_id", refused, source.paths("visitor_id")), refused)
+        id_paths = source.paths("visitor_id")
+        if None in (ids := first_of(fields, id_paths[:1], "text")):
+            rows["spare_id"] = [each is None for each in ids]
+            ids = first_of(fields, id_paths, "text")
+        ids = visitors(_texts(ids, "visitor_id", refused, id_paths), refused)
         names = _texts(first_of(fields, source.paths("event"), "text"), "event", refused)
         hashes = {name: name_hash(name) for name in set(names)}
         rows["key"], rows["check"] = visitor_keys(ids)

@@ -15,7 +15,7 @@ from stream_app.evidence import Evidence
 from stream_app.model import Model
 from stream_app.policies import policy_class
 from stream_app.status import HealthAlert
-from stream_app.stopping.health import Lag, Mismatch, Rise, Shift, Silence, Vitals
+from stream_app.stopping.health import Lag, Mismatch, Rise, Shift, Silence, SplitIds, Vitals
 from stream_app.tallies import JOINED, LATE, VOID, Tally
 
 LATE_RISE, REJECTED_RISE = 0.2, 0.05
@@ -47,6 +47,7 @@ class Health(Struct):
     mismatch: Mismatch = field(default_factory=Mismatch)
     shift: Shift = field(default_factory=Shift)
     lag: Lag = field(default_factory=Lag)
+    ids: SplitIds = field(default_factory=SplitIds)
 
 
 class Monitor:
@@ -74,6 +75,8 @@ class Monitor:
         health, visitors = self.health, evidence.live["visitors"].sum(axis=1)
         health.accepted += sum(tally.accepted for tally in tallies)
         health.rejected += sum(tally.rejected for tally in tallies)
+        for ids in (tally.ids for tally in tallies if tally.ids is not None):
+            health.ids.look(ids)
         vitals = Vitals(
             now=now,
             watermark=max(watermark, self.definition.started_at),
@@ -127,6 +130,7 @@ class Monitor:
         health.lag.look(vitals)
         return {
             "no_rewards": health.silence.finding,
+            "split_ids": health.ids.finding,
             "late_rewards": health.late.finding,
             "rejected_events": health.rejects.finding,
             "sample_mismatch": health.mismatch.finding,

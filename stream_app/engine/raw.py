@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_app.arrays import Bools, Ints, Rows
+from stream_app.arrays import Bools, Floats, Ints, Rows
 from stream_app.definition import Definition
 from stream_app.durations import HOUR
 from stream_app.engine.rows import KEY, REWARD, VISIT, name_hash
@@ -18,6 +18,7 @@ RAW = np.dtype(
         ("reward_id", "<i8"),  # equal too for one order reported in two events
         ("value", "<f8"),
         ("excluded", "?"),
+        ("spare_id", "?"),  # its visitor_id is not from the first of the source's paths
     ]
 )
 
@@ -55,6 +56,11 @@ def roles(events: Rows, definition: Definition) -> tuple[Bools, Bools]:
     return named(experiment.visits.event if experiment.visits else None), named(
         experiment.reward.event, *guarded
     )
+
+
+def id_counts(visits: Bools, rewards: Bools, found: Bools) -> Floats:
+    """`Tally.ids`, from each event's `spare_id` and whether each reward's visitor is known."""
+    return np.array([np.bincount(spare, minlength=2) for spare in (visits, rewards, rewards[found])], float).T
 
 
 def as_visits(events: Rows, experiment: str) -> Rows:

@@ -20,6 +20,7 @@ SILENT_WINDOWS = 1000
 BLOCK_EVENTS, BLOCK_VISITORS = 200, 1000
 MEMORY = 0.2  # each healthy block's part in the usual share
 ODDS_RAISED, ODDS_CLEARED, LEAST_SHIFT = 3.0, 2.0, 0.05
+STRAYS_RAISED, STRAYS_CLEARED, RARER, REWARDS_REMEMBERED = 0.1, 0.05, 5, 2000
 MISMATCH_RAISED, MISMATCH_CLEARED = 1e-6, 0.01  # the chance of ever passing the boundary
 LAG_RAISED, LAG_CLEARED, LAG_LASTS = 3 * MINUTE, 90 * SECOND, 30 * SECOND
 
@@ -73,6 +74,40 @@ class Silence(Struct):
             closed >= needed or vitals.watermark - self.overdue_since >= max(HOUR, 2 * self.longest)
         ):
             self.finding = f"No reward has joined for the last {silent:,} visitors. Check their producer."
+
+
+class SplitIds(Struct):
+    """Raw rewards that find no visitor because they carry another kind of id than the visits.
+
+    Many rewards rightly find none, since not everyone is enrolled. So those whose id is from a source's first
+    path are set against those with a later one, or against the visits if the rewards are all of one kind.
+    """
+
+    finding: str | None = None
+    counts: np.ndarray | None = None  # as `Tally.ids`, of recent events
+
+    def look(self, ids: Floats) -> None:
+        counts = ids if self.counts is None else self.counts + ids
+        visits, rewards, found = counts.T.tolist()
+        total = sum(rewards)
+        self.counts = counts * REWARDS_REMEMBERED / max(total, REWARDS_REMEMBERED)
+        least, self.finding = total * (STRAYS_CLEARED if self.finding else STRAYS_RAISED), None
+        for kind, other in ((0, 1), (1, 0)):
+            if (strays := rewards[kind] - found[kind]) < max(least, SURPRISE):
+                continue
+            rate = found[kind] / rewards[kind]
+            if rewards[other] >= least:
+                usual, pooled = found[other] / rewards[other], sum(found) / total
+                is_sure = _surprises(rewards[kind], rate, pooled) or _surprises(rewards[other], usual, pooled)
+            else:
+                usual, is_sure = 1.0, visits[other] > max(RARER * visits[kind], SURPRISE)
+            if is_sure and rate < usual / RARER:
+                self.finding = (
+                    f"{strays / total:.0%} of rewards find no visitor, and take their id from "
+                    f"{'a later' if kind else 'the first'} path of visitor_id, unlike the visits. Ids are "
+                    "not stitched: an order with only a userId never joins a visit with an anonymousId. "
+                    "Send the visit's id with each reward, or set visitor_id to a path that both have."
+                )
 
 
 class Rise(Struct):

@@ -230,6 +230,14 @@ def test_check_catches_a_mistake(check, right, wrong, message):
     assert message in str(error)
 
 
+def test_check_and_dataset_notice_orders_that_have_only_a_user_id(tmp_path, check, build):
+    orders = [event(None, TIME + HOUR, ORDER, order_id=n) | {"userId": f"user {n}"} for n in range(60)]
+    path = write(tmp_path / "events.jsonl", [*EVENTS, *orders])
+    [problem] = check()[0]["problems"]
+    assert "of rewards find no visitor" in problem
+    assert problem in build(path).summary.notes
+
+
 def test_check_takes_a_file_of_plain_visits(tmp_path):
     (tmp_path / "e.toml").write_text(
         'name = "e"\narms = ["a", "b"]\ngroup_by = "device"\ngroups = ["phone", "desk"]'

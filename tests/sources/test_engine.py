@@ -1,6 +1,7 @@
 """Raw events through intake and the assigner, in memory."""
 
 import json
+import random
 import re
 from collections import Counter
 
@@ -306,3 +307,36 @@ def test_features_that_swell_when_mapped_still_fit_kafkas_records():
     shop.track(event("long", START, VISIT, text="x" * 200_000), event("wide", START, VISIT, text=10**30))
     assert len(shop.run()) == 12
     assert [each.reason for each in shop.rejected] == ["too_large", "invalid"]
+
+
+def trade(p, steps, *, from_server, logged_in=0.0, strangers=0):
+    """Half of the visitors order, and `strangers` order without a visit. A server knows only the userId."""
+    dice = random.Random(p.now)
+
+    def by_user(each):
+        return each | {"anonymousId": None, "userId": f"user {each['anonymousId']}"}
+
+    for _ in range(steps):
+        for number in range(400 + strangers):
+            visit, order = (event(f"{p.now}/{number}", p.now, name) for name in (VISIT, ORDER))
+            is_known = dice.random() < logged_in
+            if number < 400:
+                p.track(by_user(visit) if is_known else visit)
+            if number % 2:
+                p.track(by_user(order) if is_known or dice.random() < from_server else order)
+        p.run(after=MINUTE)
+    return [alert.kind for alert in p.status().health]
+
+
+@pytest.mark.parametrize(("from_server", "logged_in"), [(0.3, 0), (1, 0.05)])
+def test_orders_with_another_kind_of_id_than_the_visits_raise_an_alert(from_server, logged_in):
+    p = Shop(checkout())
+    assert trade(p, 2, from_server=from_server, logged_in=logged_in) == ["split_ids"]
+    p.restart()
+    assert trade(p, 25, from_server=0) == []
+    assert [alert.kind for alert in p.alerts if alert.arm is None][:2] == ["split_ids", "recovered"]
+
+
+@pytest.mark.parametrize("logged_in", [0, 0.3, 1])
+def test_orders_of_people_who_never_made_the_visit_raise_none(logged_in):
+    assert trade(Shop(checkout()), 3, from_server=0, logged_in=logged_in, strangers=3000) == []

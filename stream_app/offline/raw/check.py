@@ -83,7 +83,9 @@ class Check:
         first = journeys.first_visits()
         found.visits, found.visitors, found.rewards = len(journeys.visits), len(first), len(journeys.rewards)
         found.joined = len(journeys.joined(journeys.visits[first], experiment.reward.window_ms)[0])
-        if found.visits and found.rewards and not found.joined:
+        if journeys.split_ids:
+            found.problems.append(journeys.split_ids)
+        elif found.visits and found.rewards and not found.joined:
             found.problems.append(
                 "no reward falls in the window of a visit. Do both events have the same visitor_id?"
             )

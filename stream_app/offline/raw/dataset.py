@@ -93,6 +93,8 @@ def dataset(
         columns[history.COLUMN] = pa.repeat(str(settings), len(visits))
 
     notes = census.notes()
+    if journeys.split_ids:
+        notes.append(journeys.split_ids)
     if kind == "amount" and (ones := np.count_nonzero(values == 1)):
         notes.append(f"{ones:,} of {len(values):,} rewards count as 1, as any does that has no value.")
     if period.silence:

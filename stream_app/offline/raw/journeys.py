@@ -15,6 +15,7 @@ from stream_app.engine.history import History, past
 from stream_app.engine.joining import SKEW
 from stream_app.engine.rows import REWARD, VISIT, name_hash
 from stream_app.offline.raw.census import Events
+from stream_app.stopping.health import SplitIds
 
 # A device with a wrong clock must not stretch the time that files seem to cover.
 STRAY_SHARE, STRAY_SILENCE = 0.01, 60 * DAY
@@ -60,7 +61,7 @@ class Journeys:
         self.history = History()
         self.lookback = settings.lookback_ms if settings else 0
         times, visits, rewards = [np.empty(0, np.int64)], [np.empty(0, VISIT)], [np.empty(0, REWARD)]
-        payloads = []
+        payloads, spare_visits, spare_rewards = [], [np.empty(0, bool)], [np.empty(0, bool)]
         for mapper, mapped, matched in batches:
             rows = mapped.rows
             times.append(rows["timestamp"][matched])
@@ -69,11 +70,16 @@ class Journeys:
             if visit and (chosen := matched & (rows["event"] == name_hash(visit))).any():
                 visits.append(raw.as_visits(rows.take(np.flatnonzero(chosen)), ""))
                 payloads.append(pa.array(mapper.visits(mapped, chosen), pa.large_binary()))
+                spare_visits.append(rows["spare_id"][chosen])
             if reward and (chosen := matched & (rows["event"] == name_hash(reward))).any():
                 rewards.append(raw.as_rewards(rows.take(np.flatnonzero(chosen)), ""))
+                spare_rewards.append(rows["spare_id"][chosen])
         self.visits: Rows = np.concatenate(visits)
         self._payloads = pa.chunked_array(payloads, pa.large_binary())
         self.rewards = np.concatenate(rewards)
+        found, ids = np.isin(self.rewards["key"], self.visits["key"]), SplitIds()
+        ids.look(raw.id_counts(np.concatenate(spare_visits), np.concatenate(spare_rewards), found))
+        self.split_ids = ids.finding
         self.rewards = self.rewards[_earliest(self.rewards["identity"], self.rewards["timestamp"])]
         self.period = Period.of(np.concatenate(times))
 
