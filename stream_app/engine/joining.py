@@ -12,7 +12,7 @@ from stream_app.engine.enrolling import NEW, find
 from stream_app.engine.index import Chains, newest, older
 from stream_app.engine.rows import KEY
 from stream_app.kernels import in_place, kernel, subroutine
-from stream_app.tallies import CAPPED, DUPLICATE, JOINED, LATE, VOID
+from stream_app.tallies import CAPPED, DUPLICATE, IGNORED, JOINED, LATE, VOID
 
 SKEW = 5000  # a reward may be stamped this many milliseconds before its visit
 UNMATCHED = -1
@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     binary: bool
     cap: float
     harms: tuple[int, ...]  # the guardrails' events, which are never rewards; padded with −1 to one length
-    other_events: int  # what becomes of them: IGNORED, or UNMATCHED to leave them to another ledger
+    guards: bool  # a guardrail counts its event whatever the value, and leaves others to the experiment
 
 
 class Books(NamedTuple):
@@ -73,7 +73,7 @@ def _result(reward: np.void, start: int, is_open: bool, terms: Terms) -> int:
     if reward["experiment"] != 0 and reward["experiment"] != terms.experiment:
         return UNMATCHED
     if not _is_wanted(reward["event"], terms):
-        return terms.other_events
+        return UNMATCHED if terms.guards else IGNORED
     if is_open and reward["timestamp"] < start - SKEW:
         return UNMATCHED
     if reward["repeat"]:
@@ -88,7 +88,9 @@ def _credit(reward: np.void, result: int, position: int, books: Books, terms: Te
     window, visitor = books.windows[position], books.visitors[position - len(books.windows)]
     cell = books.live[visitor["group"], visitor["arm"]]
     before = reward_of(window["total"], terms)
-    window["total"] += sign * ((reward["value"] > 0) * 1.0 if terms.binary else reward["value"])
+    window["total"] += sign * (
+        (terms.guards or reward["value"] > 0) * 1.0 if terms.binary else reward["value"]
+    )
     after = reward_of(window["total"], terms)
     cell["reward"] += after - before
     cell["reward_squared"] += after * after - before * before

@@ -17,7 +17,7 @@ from stream_app.engine.rows import name_hash
 from stream_app.engine.store import Records, Store
 from stream_app.engine.waiting import WaitingRewards
 from stream_app.model.context import TERM
-from stream_app.tallies import CLOSED, COUNTS, DELAY_BUCKETS, IGNORED, LIVE, ORPHAN, Slice, no_moments
+from stream_app.tallies import CLOSED, COUNTS, DELAY_BUCKETS, LIVE, ORPHAN, Slice, no_moments
 
 # Slices grow with the ledger between these sizes, so that the learner's early cohorts stay small
 # even when a backlog closes all at once.
@@ -55,7 +55,7 @@ class Ledger:
             binary=rule.kind == "binary",
             cap=float(rule.cap or math.inf),
             harms=(*self.harms, *[-1] * (limits.GUARDRAILS - len(self.harms))),
-            other_events=IGNORED if guardrail is None else joining.UNMATCHED,
+            guards=guardrail is not None,
         )
         self._shape = definition.shape
         self._waiting = waiting

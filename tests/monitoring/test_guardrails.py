@@ -94,6 +94,15 @@ def test_only_events_within_the_guardrails_own_window_count():
     assert not site.raised("guardrail")
 
 
+@pytest.mark.parametrize("value", [-20, 0])
+def test_the_event_counts_whatever_its_value(value):
+    site = Site(window="1d", guardrails=[{"event": "Refund", "window": "1m"}])
+    for _ in range(8):
+        site.respond(site.arrive(500), {"a": 0.05, "b": 0.4}, event="Refund", value=value)
+        site.run(after=MINUTE)
+    assert [alert.arm for alert in site.raised("guardrail")] == ["b"]
+
+
 def test_an_arm_that_lowers_the_rate_stays_open():
     assert not Site(guardrails=GUARDRAILS).trade(12, harm={"a": 0.4, "b": 0.05}).raised("guardrail")
 
