@@ -42,10 +42,10 @@ def blocks(page, heading=None):
 
 
 def assert_shown(sample, output):
-    """Each line of a sample must be one of the output's, but for its numbers and spacing."""
+    """Each line of a sample must be one of the output's, but for its numbers, bars and spacing."""
 
     def lines(text):
-        return [" ".join(re.sub(r"\d[\d,.]*", "0", line).split()) for line in text.splitlines()]
+        return [" ".join(re.sub(r"\d[\d,.]*|[▁-█]+", "0", line).split()) for line in text.splitlines()]
 
     assert not set(lines(sample)) - {"", *lines(output)}, output
 

@@ -74,7 +74,11 @@ def replay(
     ] = None,
     fit_share: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Fit the model again on this share; run on the rest."),
+        typer.Option(
+            metavar="SHARE",
+            help="Fit the model again on this share; run on the rest.",
+            show_default="0.3, if it was fitted on this log",
+        ),
     ] = None,
     runs: Annotated[int, typer.Option(metavar="N", help="Shuffle and run this many times.")] = 1,
     seed: Seed = 0,
