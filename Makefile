@@ -1,6 +1,8 @@
 # Each target sets up what it needs in .venv. All need Python 3.11+, and most need Java 17+ for Kafka.
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, each of which would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-full test-package bench lint schemas docs
 

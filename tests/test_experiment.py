@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from stream_app import Engine, Experiment, UserError, wire
+from stream_app.config.experiment import RewardRule
 from stream_app.definition import Definition
 
 HEAD = 'name = "checkout"\narms = ["control", "express"]\n'
@@ -147,3 +148,10 @@ def test_a_stored_experiment_may_change_its_policy_and_floor(load):
 def test_the_vocabulary_loads_without_the_compiler():
     code = "import sys, stream_app.status, stream_app.tallies; print({'numba', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_misspelt_choice_is_refused_in_python_too():
+    with pytest.raises(UserError, match=r"policy: unknown value 'tompson'.*thompson"):
+        Experiment(name="a", arms=("a", "b"), policy="tompson")
+    with pytest.raises(UserError, match="kind: unknown value 'Binary'"):
+        RewardRule(kind="Binary")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args, get_origin
 
 from msgspec import Struct, structs
 
@@ -14,7 +14,7 @@ from stream_app.config import settings
 from stream_app.config.seasons import Seasons
 from stream_app.config.world import World
 from stream_app.durations import MINUTE, milliseconds
-from stream_app.errors import require, suggestion
+from stream_app.errors import UserError, require, suggestion
 
 # Each names a file in policies/.
 PolicyName = Literal["ucb", "linucb", "thompson", "track_and_stop", "split"]
@@ -23,7 +23,11 @@ Threshold = Literal["per-arm", "practical", "proven"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    def _check_choices(self) -> None:
+        """A file's are checked as it is read, but not those of a section that is built in Python."""
+        for key, kind in type(self).__annotations__.items():
+            if get_origin(kind) is Literal and (value := getattr(self, key)) not in get_args(kind):
+                raise UserError(f"{key}: unknown value {value!r}. {suggestion(str(value), get_args(kind))}")
 
 
 class RewardRule(Section, frozen=True, kw_only=True):
@@ -36,6 +40,7 @@ class RewardRule(Section, frozen=True, kw_only=True):
     grace: str | None = None
 
     def __post_init__(self) -> None:
+        self._check_choices()
         _ = self.lifetime_ms
         require(self.cap is None or self.kind == "amount", 'cap needs kind = "amount"')
         require(self.cap is None or 0 < self.cap < math.inf, "cap must be above 0")
@@ -68,6 +73,7 @@ class Stopping(Section, frozen=True, kw_only=True):
     deadline: str | None = None
 
     def __post_init__(self) -> None:
+        self._check_choices()
         require(0 < self.risk <= 0.5, "risk must be above 0 and at most 0.5; 5% is 0.05")
         require(0 <= self.margin < 1, "margin must be from 0 to below 1; 5% is 0.05")
         require(self.threshold == "per-arm" or self.rule == "glr", 'threshold needs rule = "glr"')
@@ -111,6 +117,9 @@ class TrackAndStop(Section, frozen=True, kw_only=True):
     """`mode` says what may be chosen: see policies/shares.py."""
 
     mode: Mode = "proportional"
+
+    def __post_init__(self) -> None:
+        self._check_choices()
 
 
 class Visits(Section, frozen=True, kw_only=True):
@@ -157,6 +166,7 @@ class Experiment(Section, frozen=True, kw_only=True):
     world: World | None = None
 
     def __post_init__(self) -> None:
+        self._check_choices()
         require(
             bool(re.fullmatch(r"\w[\w .-]*", self.name)) and len(self.name) <= limits.NAME_LENGTH,
             f"name takes up to {limits.NAME_LENGTH} letters, digits, spaces, dots, dashes and underscores",

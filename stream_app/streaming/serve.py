@@ -121,6 +121,5 @@ async def serve(cluster: Cluster, options: WorkerOptions) -> None:
 
 def _tune_interpreter() -> None:
     gc.freeze()  # numba leaves a million objects that every full collection would walk
-    gc.set_threshold(50_000)  # a batch makes many objects, and no cycles
     sys.setswitchinterval(0.001)  # the consumer thread would otherwise wait 5 ms for each turn
     memory.reuse_buffers()
