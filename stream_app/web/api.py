@@ -38,6 +38,8 @@ class Admission:
             raise Unavailable(f"no answer within {ANSWER_SECONDS:g} s") from None
         except web.HTTPRequestEntityTooLarge:
             raise Refusal("too_large", f"the body is over {limits.EVENT_BYTES:,} bytes") from None
+        except (web.RequestPayloadError, ConnectionResetError):
+            raise Refusal("malformed", "the body is cut short, or not encoded as its headers say") from None
         finally:
             self._in_flight -= weight
 

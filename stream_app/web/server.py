@@ -3,10 +3,13 @@
 import asyncio
 import hmac
 import ipaddress
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import BasicAuth, web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 from aiohttp.typedefs import Handler, Middleware
 from prometheus_client.exposition import choose_encoder
 from yarl import URL
@@ -95,6 +98,7 @@ async def listening(
         bool(token) or _is_loopback(host),
         f"--host {host} lets other machines in. Set STREAM_APP_API_TOKEN to the secret that they must send.",
     )
+    server_logger.addFilter(_is_our_fault)
     runner = web.AppRunner(application(token, service, metrics), access_log=None)
     await runner.setup()
     try:
@@ -107,6 +111,12 @@ async def listening(
         yield
     finally:
         await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs the line of a request that it cannot parse, which may hold the token."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,7 +1,9 @@
 """The HTTP API, on real workers."""
 
 import asyncio
+import re
 import signal
+import socket
 from collections import Counter
 
 import aiohttp
@@ -173,4 +175,12 @@ def test_a_token_guards_all_but_the_probes(deployment, monkeypatch):
         {"auth": (b"", token)},
     ):
         assert call(worker, "/metrics", **way).status_code == 200
-    assert "sésame" not in worker.log.read_text()
+
+    # A token from a file with Windows line ends, a caller that hangs up, and a body that is not as declared.
+    start = b"POST /v1/assign HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\nX-API-Key: " + token
+    for rest in (b"\r\r\n\r\n", b"\r\n\r\n{"):
+        with socket.create_connection(("127.0.0.1", worker.port)) as connection:
+            connection.sendall(start + rest)
+    answer = call(worker, "/v1/assign", b"{}", headers={"X-API-Key": token, "Content-Encoding": "gzip"})
+    assert (answer.status_code, answer.json()["reason"]) == (400, "malformed")
+    assert not re.search("same|Traceback", worker.log.read_text())
