@@ -22,6 +22,7 @@ T = TypeVar("T")
 # Ids that a client sends when it has none. Taken at their word, all such visitors would be one.
 PLACEHOLDERS = frozenset({"", "undefined", "null", "none", "nil", "nan", "(null)", "[object object]"})
 LONGEST_PLACEHOLDER = 18  # with any spaces around it
+NIL_UUID = "00000000-0000-0000-0000-000000000000"  # an unset UUID, and a phone's id if tracking is off
 EARLIEST, LATEST = 10**11, 10**14  # as milliseconds, the years 1973 and 5138
 LARGEST_VALUE = 1e15
 UNDECODABLE = (ValueError, OverflowError, RecursionError, msgspec.DecodeError)
@@ -86,9 +87,13 @@ class Decoder(Generic[T]):
 def visitors(given: Sequence[str | int], refused: Refusals) -> list[str]:
     ids = list(map(str, given))
     lengths = set(map(len, ids))
-    if max(lengths, default=0) <= limits.VISITOR_ID_LENGTH and (
-        min(lengths, default=0) > LONGEST_PLACEHOLDER
-        or PLACEHOLDERS.isdisjoint(map(str.lower, map(str.strip, ids)))
+    if (
+        max(lengths, default=0) <= limits.VISITOR_ID_LENGTH
+        and (len(NIL_UUID) not in lengths or NIL_UUID not in ids)
+        and (
+            min(lengths, default=0) > LONGEST_PLACEHOLDER
+            or PLACEHOLDERS.isdisjoint(map(str.lower, map(str.strip, ids)))
+        )
     ):
         return ids
     return each(_visitor, ids, refused, instead="")
@@ -97,7 +102,7 @@ def visitors(given: Sequence[str | int], refused: Refusals) -> list[str]:
 def _visitor(text: str) -> str:
     if len(text) > limits.VISITOR_ID_LENGTH:
         raise Refused("too_large", f"visitor_id is longer than {limits.VISITOR_ID_LENGTH} characters")
-    if len(text) <= LONGEST_PLACEHOLDER and text.strip().lower() in PLACEHOLDERS:
+    if text == NIL_UUID or (len(text) <= LONGEST_PLACEHOLDER and text.strip().lower() in PLACEHOLDERS):
         raise Refused("placeholder_id", f"visitor_id {text!r} is a placeholder; send a real id or no event")
     return text
 

@@ -31,6 +31,7 @@ BAD_RECORDS = {
     "no id": (b'{"experiment": "test"}', "invalid", "visitor_id"),
     "empty id": (visit(visitor_id=""), "placeholder_id", "placeholder"),
     "undefined": (visit(visitor_id="undefined"), "placeholder_id", "placeholder"),
+    "nil UUID": (visit(visitor_id="00000000-0000-0000-0000-000000000000"), "placeholder_id", "placeholder"),
     "NULL": (visit(visitor_id="NULL"), "placeholder_id", "placeholder"),
     "seconds": (visit(timestamp=START // 1000), "bad_timestamp", "looks like seconds"),
     "microseconds": (visit(timestamp=START * 1000), "bad_timestamp", "looks like microseconds"),
