@@ -26,14 +26,15 @@ class Exported(NamedTuple):
 
 
 async def export(cluster: Cluster, name: str, topic: Topic, path: Path) -> Exported:
-    rows = 0
+    rows = visitors = 0
     with exporting(path, _event_type(topic)) as add:
         # The status is read first, so all that it counts is in the topic unless retention took it.
         definition, status, *_ = await read_dossier(cluster, name)
         async for events in _past_events(cluster, definition, topic):
             add(events)
             rows += len(events)
-    return Exported(rows, max((status.closed if topic == "outcomes" else status.visitors) - rows, 0))
+            visitors += sum(isinstance(event, Outcome) or event.reason == "new" for event in events)
+    return Exported(rows, max((status.closed if topic == "outcomes" else status.visitors) - visitors, 0))
 
 
 def _event_type(topic: Topic) -> type[Assignment | Outcome]:

@@ -6,6 +6,7 @@ import json
 
 import pyarrow.parquet
 import pytest
+from confluent_kafka import OFFSET_END, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_app import UserError
@@ -87,6 +88,21 @@ def test_export_does_not_read_what_was_written_long_before_the_experiment(deploy
     deployment.send("outcomes", [b"unreadable"])
     with pytest.raises(UserError, match="no worker wrote"):
         asyncio.run(archive.export(deployment.cluster, "young", "outcomes", tmp_path / "outcomes.csv"))
+
+
+def test_returning_visits_do_not_hide_enrolments_that_retention_took(served, tmp_path):
+    served.apply("thinned")
+    served.visit("thinned", ["a", "b"])
+    served.status_when("thinned", lambda status: status.visitors == 2)
+    ends = [
+        TopicPartition(each.topic, each.partition, OFFSET_END) for each in served.partitions("assignments")
+    ]
+    for deleted in served.admin.delete_records(ends).values():
+        deleted.result()
+    served.visit("thinned", ["a", "a", "a"])
+    served.events("assignments", "thinned", at_least=3)
+    exported = served.json("export", "thinned", "assignments", "-o", tmp_path / "assignments.csv")
+    assert (exported["rows"], exported["missing"]) == (3, 2)
 
 
 def test_pause_stop_rollback_and_the_timeline_survive_a_restart(deployment):
