@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import tracemalloc
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -12,8 +14,12 @@ from typer.testing import CliRunner
 from stream_app import UserError, fit
 from stream_app.cli import application
 from stream_app.config.history import SERIES, HistorySettings
-from stream_app.config.sources import SourcesFile
+from stream_app.config.sources import Source, SourcesFile
+from stream_app.engine.mapping import Mapped, Mapper
+from stream_app.engine.raw import RAW
+from stream_app.offline.raw.census import Events
 from stream_app.offline.raw.dataset import dataset
+from stream_app.offline.raw.journeys import Journeys
 from stream_app.tables import delimited, files
 from stream_app.tables.table import read_table
 from stream_app.tables.writing import write_table
@@ -165,6 +171,20 @@ def test_series_and_their_settings_travel_through_the_file_into_the_model(tmp_pa
         ].to_pylist()
     settings = fit(saved, reward="reward", encoder="mean").settings
     assert (settings.features, settings.history) == (SERIES, HistorySettings(timezone="Europe/Paris"))
+
+
+def test_events_that_are_only_history_are_not_held_in_memory():
+    source = Source(topic="raw", preset="segment")
+    rows = np.zeros(20_000, RAW)
+    rows["key"] = np.random.default_rng(0).integers(-(2**63), 2**63, len(rows))
+    rows["timestamp"] = rows["written"] = TIME
+    batch = Events(Mapper(source), Mapped(rows, [], [], [], {}), np.ones(len(rows), bool))
+    tracemalloc.start()
+    journeys = Journeys([batch] * 100, HistorySettings(), VISIT, ORDER)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert journeys.period[:2] == (TIME, TIME)
+    assert peak < 4 * 100 * len(rows)
 
 
 def test_rows_made_under_different_settings_are_not_fitted_together(tmp_path, build):

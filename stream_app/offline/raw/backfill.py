@@ -9,7 +9,7 @@ from stream_app.arrays import Ints, Rows
 from stream_app.config.history import HistorySettings
 from stream_app.engine.history import PAST, past
 from stream_app.offline.raw.census import Events
-from stream_app.offline.raw.journeys import Period
+from stream_app.offline.raw.journeys import Period, days
 
 
 class Backfill(NamedTuple):
@@ -27,7 +27,7 @@ class Backfill(NamedTuple):
             parts.append(past(events, settings))
             routes.append(events["check"].copy())
         rows, checks = np.concatenate(parts), np.concatenate(routes)
-        period = Period.of(rows["timestamp"])
+        period = Period.of(days(rows["timestamp"]))
         recent = np.flatnonzero(rows["timestamp"] >= period.last - settings.lifetime_ms)
         return cls(rows.take(recent), checks[recent], period)
 

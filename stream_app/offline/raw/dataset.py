@@ -83,13 +83,8 @@ def dataset(
         **features,
     }
     if settings := sources.history:
-        parts = [
-            journeys.history.series(visits[start : start + VISITS_AT_ONCE], settings)
-            for start in range(0, len(visits), VISITS_AT_ONCE)
-        ]
-        for name in history.SERIES:
-            lists = (pa.LargeListArray.from_arrays(part[name].offsets, part[name].values) for part in parts)
-            columns[name] = pa.chunked_array(lists)
+        for name, series in journeys.history.series(visits, settings).items():
+            columns[name] = pa.LargeListArray.from_arrays(series.offsets, series.values)
         columns[history.COLUMN] = pa.repeat(str(settings), len(visits))
 
     notes = census.notes()

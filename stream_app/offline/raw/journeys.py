@@ -11,10 +11,11 @@ from stream_app.arrays import Floats, Ints, Rows
 from stream_app.config.history import HistorySettings
 from stream_app.durations import DAY, SECOND
 from stream_app.engine import raw
-from stream_app.engine.history import History, past
+from stream_app.engine.history import past
 from stream_app.engine.joining import SKEW
 from stream_app.engine.rows import REWARD, VISIT, name_hash
 from stream_app.offline.raw.census import Events
+from stream_app.offline.raw.shards import HistoryOnDisk
 from stream_app.stopping.health import SplitIds
 
 # A device with a wrong clock must not stretch the time that files seem to cover.
@@ -27,17 +28,20 @@ class Period(NamedTuple):
     silence: tuple[int, int] | None = None  # the longest, if it is far longer than chance would make it
 
     @classmethod
-    def of(cls, timestamps: Ints) -> "Period":
-        """From the first event to the last, leaving out a few that lie months from the rest."""
-        times = np.sort(timestamps) if len(timestamps) else np.zeros(1, np.int64)
-        cuts, strays = np.flatnonzero(np.diff(times) > STRAY_SILENCE) + 1, STRAY_SHARE * len(times)
-        times = times[
-            cuts[cuts <= strays].max(initial=0) : cuts[cuts >= len(times) - strays].min(initial=len(times))
-        ]
-        first, last, pauses = int(times[0]), int(times[-1]), np.diff(times, append=times[-1])
-        longest = int(pauses.argmax())
-        if pauses[longest] >= max(DAY, 100 * (last - first) / len(times)):
-            return cls(first, last, (int(times[longest]), int(times[longest + 1])))
+    def of(cls, spans: Ints) -> "Period":
+        """From the first event of these `days` to the last, but for a few that lie months from the rest."""
+        if not len(spans):
+            return cls(0, 0)
+        starts, ends, counts = spans[np.argsort(spans[:, 0])].T
+        ends, before = np.maximum.accumulate(ends), np.append(0, counts.cumsum())
+        pauses = starts - np.append(starts[0], ends[:-1])
+        cuts, strays = np.flatnonzero(pauses > STRAY_SILENCE), STRAY_SHARE * before[-1]
+        start = cuts[before[cuts] <= strays].max(initial=0)
+        stop = cuts[before[cuts] >= before[-1] - strays].min(initial=len(spans))
+        first, last, pauses[start] = int(starts[start]), int(ends[stop - 1]), 0
+        longest = start + pauses[start:stop].argmax()
+        if pauses[longest] >= max(DAY, 100 * (last - first) / (before[stop] - before[start])):
+            return cls(first, last, (int(ends[longest - 1]), int(starts[longest])))
         return cls(first, last)
 
     def __str__(self) -> str:
@@ -50,6 +54,13 @@ class Period(NamedTuple):
         )
 
 
+def days(timestamps: Ints) -> Ints:
+    """A row for each day that has events: its first time, its last, and their number."""
+    times = np.sort(timestamps)
+    _, firsts, counts = np.unique(times // DAY, return_index=True, return_counts=True)
+    return np.column_stack([times[firsts], times[firsts + counts - 1], counts])
+
+
 class Journeys:
     def __init__(
         self,
@@ -58,13 +69,13 @@ class Journeys:
         visit: str | None,
         reward: str | None,
     ) -> None:
-        self.history = History()
+        self.history = HistoryOnDisk()
         self.lookback = settings.lookback_ms if settings else 0
-        times, visits, rewards = [np.empty(0, np.int64)], [np.empty(0, VISIT)], [np.empty(0, REWARD)]
+        spans, visits, rewards = [np.empty((0, 3), np.int64)], [np.empty(0, VISIT)], [np.empty(0, REWARD)]
         payloads, spare_visits, spare_rewards = [], [np.empty(0, bool)], [np.empty(0, bool)]
         for mapper, mapped, matched in batches:
             rows = mapped.rows
-            times.append(rows["timestamp"][matched])
+            spans.append(days(rows["timestamp"][matched]))
             if settings:
                 self.history.add(past(rows, settings).take(np.flatnonzero(matched)))
             if visit and (chosen := matched & (rows["event"] == name_hash(visit))).any():
@@ -81,7 +92,7 @@ class Journeys:
         ids.look(raw.id_counts(np.concatenate(spare_visits), np.concatenate(spare_rewards), found))
         self.split_ids = ids.finding
         self.rewards = self.rewards[_earliest(self.rewards["identity"], self.rewards["timestamp"])]
-        self.period = Period.of(np.concatenate(times))
+        self.period = Period.of(np.concatenate(spans))
 
     def first_visits(self, since: int = 0) -> Ints:
         """Where each visitor's first visit from this time on is in `visits`, in order of time."""
