@@ -258,6 +258,17 @@ def test_check_and_dataset_notice_orders_that_have_only_a_user_id(tmp_path, chec
     assert problem in build(path).summary.notes
 
 
+@pytest.mark.parametrize(
+    ("kind", "properties", "message"),
+    [("amount", {"price": 30}, "have no value"), ("binary", {"revenue": 0}, "no value above 0")],
+)
+def test_check_notices_rewards_whose_values_would_not_count(tmp_path, check, kind, properties, message):
+    settings = "reward.event", f'reward.kind = "{kind}"\nreward.event'
+    assert check(*settings)[1] is None
+    write(tmp_path / "events.jsonl", [each | {"properties": properties} for each in EVENTS])
+    assert message in str(check(*settings)[1])
+
+
 def test_check_takes_a_file_of_plain_visits(tmp_path):
     (tmp_path / "e.toml").write_text(
         'name = "e"\narms = ["a", "b"]\ngroup_by = "device"\ngroups = ["phone", "desk"]'

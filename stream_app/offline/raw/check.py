@@ -6,7 +6,7 @@ from itertools import islice
 import msgspec
 import numpy as np
 
-from stream_app.arrays import Ints, Rows
+from stream_app.arrays import Floats, Ints, Rows
 from stream_app.config import history
 from stream_app.config.experiment import Experiment
 from stream_app.config.history import HistorySettings
@@ -89,6 +89,7 @@ class Check:
             found.problems.append(
                 "no reward falls in the window of a visit. Do both events have the same visitor_id?"
             )
+        self._require_values(journeys.rewards["value"])
         if not len(covered := journeys.first_visits(journeys.period.first + journeys.lookback)) and len(
             first
         ):
@@ -121,6 +122,16 @@ class Check:
         visits = np.zeros(len(ours), VISIT)
         visits["timestamp"] = [event.get("timestamp", now()) for event in ours]
         self._group(list(map(msgspec.json.encode, ours)), visits, History(), None)
+
+    def _require_values(self, values: Floats) -> None:
+        if self._experiment.reward.kind == "amount":
+            count, fault = np.count_nonzero(values == 1), "have no value, or 1, so they add 1 to the amount"
+        else:
+            count, fault = np.count_nonzero(values <= 0), "have no value above 0, so they convert nobody"
+        if count:
+            (self.findings.problems if 2 * count > len(values) else self.findings.notes).append(
+                f"{count:,} of {len(values):,} rewards {fault}. Look at the source's path for value."
+            )
 
     def _require_features(self, given: Sequence[str]) -> None:
         self.findings.problems += [
