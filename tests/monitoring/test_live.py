@@ -105,6 +105,31 @@ def test_returning_visits_do_not_hide_enrolments_that_retention_took(served, tmp
     assert (exported["rows"], exported["missing"]) == (3, 2)
 
 
+def test_a_guardrail_closes_a_harmful_arm_through_kafka(served):
+    reward = {"window": "1h", "grace": "1s"}
+    served.apply("guarded", floor=1, reward=reward, guardrails=[{"event": "Refund", "window": "1s"}])
+    # An open transaction keeps the windows open, however long this test takes to learn the arms.
+    producer, topic = served.producer(**{"transactional.id": "refunds"}), served.topic("rewards")
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(topic, json.dumps({"experiment": "guarded", "visitor_id": "nobody"}), partition=0)
+    producer.flush()
+    served.visit("guarded", range(2000))
+    assigned = served.events("assignments", "guarded", at_least=2000)
+    harmed = [each for each in assigned if int(each["visitor_id"]) % (2 if each["arm"] == "b" else 20) == 0]
+    for each in harmed:
+        producer.produce(topic, json.dumps(each | {"event": "Refund", "value": -20}), partition=0)
+    producer.commit_transaction()
+    alert = served.events("alerts", "guarded", at_least=1)[0]
+    assert (alert["kind"], alert["arm"], alert["event"]) == ("guardrail", "b", "Refund")
+
+    def is_closed():
+        served.visit("guarded", [next(each["visitor_id"] for each in harmed if each["arm"] == "b")])
+        return any(each["reason"] == "arm_closed" for each in served.events("assignments", "guarded"))
+
+    eventually(is_closed)
+
+
 def test_pause_stop_rollback_and_the_timeline_survive_a_restart(deployment):
     names = "paused", "shipped", "rolled back"
     for name in names:
