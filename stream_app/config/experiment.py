@@ -25,7 +25,8 @@ Threshold = Literal["per-arm", "practical", "proven"]
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     def _check_choices(self) -> None:
         """A file's are checked as it is read, but not those of a section that is built in Python."""
-        for key, kind in type(self).__annotations__.items():
+        kinds: dict[str, object] = type(self).__annotations__
+        for key, kind in kinds.items():
             if get_origin(kind) is Literal and (value := getattr(self, key)) not in get_args(kind):
                 raise UserError(f"{key}: unknown value {value!r}. {suggestion(str(value), get_args(kind))}")
 
