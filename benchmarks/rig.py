@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from stream_app.streaming.local_broker import LocalBroker
+from stream_app.streaming.local.broker import LocalBroker
 from tests.kafka import Deployment
 
 

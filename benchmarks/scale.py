@@ -6,7 +6,7 @@ import time
 import psutil
 
 from benchmarks.rig import cpu, kafka, total
-from stream_app.engine.enrolling import VISITOR
+from stream_app.engine.assigner.enrolling import VISITOR
 from tests.kafka import eventually
 
 SESSION_SECONDS = 10

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 
 from benchmarks.rig import kafka
 from benchmarks.traffic import fitted, histories
-from stream_app.streaming.local_broker import stop_process
+from stream_app.streaming.local.broker import stop_process
 from tests.kafka import command
 
 YEAR = (365, 366)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stream_app.config.experiment import Experiment
-    from stream_app.engine.engine import Engine
+    from stream_app.engine.library.engine import Engine
     from stream_app.errors import UserError
     from stream_app.model import Model
     from stream_app.offline.fit import fit

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_app.streaming.local_broker import LocalBroker
+from stream_app.streaming.local.broker import LocalBroker
 from tests.kafka import Deployment
 
 

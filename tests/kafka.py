@@ -13,8 +13,8 @@ from confluent_kafka.admin import AdminClient
 
 from stream_app import Experiment
 from stream_app.streaming import control
-from stream_app.streaming.cluster import Cluster
-from stream_app.streaming.local_worker import LocalWorker
+from stream_app.streaming.kafka.cluster import Cluster
+from stream_app.streaming.local.worker import LocalWorker
 
 PATIENCE = 120
 

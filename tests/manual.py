@@ -9,7 +9,7 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import NamedTuple
 
-from stream_app.streaming.local_broker import free_port, stop_process
+from stream_app.streaming.local.broker import free_port, stop_process
 from tests.kafka import eventually
 
 ROOT = Path(__file__).parents[1]

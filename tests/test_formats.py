@@ -12,8 +12,8 @@ import pytest
 from stream_app import Model, UserError, wire
 from stream_app.definition import Definition
 from stream_app.durations import DAY
-from stream_app.engine.grouping import Grouping
-from stream_app.engine.packet import Packet
+from stream_app.engine.assigner.grouping import Grouping
+from stream_app.engine.intake.packet import Packet
 from stream_app.status import Status
 from stream_app.tallies import Plan, Tally
 from tests.engine.pipeline import Pipeline

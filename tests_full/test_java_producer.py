@@ -7,7 +7,7 @@ import subprocess
 import jgo
 from confluent_kafka.admin import NewTopic
 
-from stream_app.streaming.local_broker import JARS, find_java
+from stream_app.streaming.local.broker import JARS, find_java
 from tests.kafka import PATIENCE
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")

@@ -12,8 +12,8 @@ from urllib.request import Request, urlopen
 import pytest
 import yaml
 
-from stream_app.streaming.local_broker import free_port, stop_process
-from stream_app.streaming.local_worker import LocalWorker
+from stream_app.streaming.local.broker import free_port, stop_process
+from stream_app.streaming.local.worker import LocalWorker
 from tests.kafka import Deployment, eventually
 
 DEPLOY = Path(__file__).parents[1] / "deploy"

@@ -7,7 +7,7 @@ import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from benchmarks.peers import Stopwatch
-from stream_app.streaming.cluster import BATCH_BYTES
+from stream_app.streaming.kafka.cluster import BATCH_BYTES
 
 
 async def copy(broker, target, count, *sources):

@@ -20,9 +20,9 @@ from stream_app.offline.shop import ARMS, KINDS, Shop
 from stream_app.reports.status import render
 from stream_app.status import Status
 from stream_app.streaming import control
-from stream_app.streaming.local_broker import KAFKA_VERSION, LocalBroker, require_free
-from stream_app.streaming.local_shop import STEP_SECONDS, VISITS_A_STEP, trade
-from stream_app.streaming.local_worker import LocalWorker
+from stream_app.streaming.local.broker import KAFKA_VERSION, LocalBroker, require_free
+from stream_app.streaming.local.shop import STEP_SECONDS, VISITS_A_STEP, trade
+from stream_app.streaming.local.worker import LocalWorker
 from stream_app.tables.table import read_table
 
 HISTORY_ROWS = 6000

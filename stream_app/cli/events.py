@@ -58,7 +58,7 @@ def tail(
 ) -> None:
     """Print a topic's committed events as JSON lines."""
     from stream_app.streaming import public
-    from stream_app.streaming.topics import TOPICS
+    from stream_app.streaming.kafka.topics import TOPICS
 
     cluster = kafka()
     name, names = topic.removeprefix(cluster.topic("")), [each.name for each in TOPICS if not each.internal]

@@ -15,7 +15,7 @@ from stream_app.errors import UserError
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-    from stream_app.streaming.cluster import Cluster
+    from stream_app.streaming.kafka.cluster import Cluster
 
 T = TypeVar("T")
 
@@ -81,8 +81,8 @@ def with_kafka_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def cluster_at(broker: str, prefix: str = "ab", **security: Any) -> "Cluster":
-    from stream_app.streaming.cluster import Cluster
-    from stream_app.streaming.security import Security
+    from stream_app.streaming.kafka.cluster import Cluster
+    from stream_app.streaming.kafka.security import Security
 
     # It logs each retry of what we report once and, when debugging, each request: passwords too.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

@@ -48,8 +48,8 @@ def worker(
     """Assign visitors, join rewards and learn. Run more than one to share the work."""
     import uvloop
 
-    from stream_app.streaming.secrets import secret
-    from stream_app.streaming.serve import WorkerOptions, serve
+    from stream_app.streaming.kafka.secrets import secret
+    from stream_app.streaming.worker.serve import WorkerOptions, serve
 
     options = WorkerOptions(
         host=host,
@@ -75,7 +75,7 @@ def broker(
     ] = None,
 ) -> None:
     """Run a single-node Apache Kafka on loopback, until Ctrl-C."""
-    from stream_app.streaming.local_broker import KAFKA_VERSION, LocalBroker, create_topics
+    from stream_app.streaming.local.broker import KAFKA_VERSION, LocalBroker, create_topics
 
     _interrupt_on_termination()
     note(f"Starting Apache Kafka {KAFKA_VERSION}. The first start downloads 45 MB.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stream_app.config.sources import SourcesFile
     from stream_app.offline.raw.census import Census, Events
     from stream_app.offline.raw.check import Findings
-    from stream_app.streaming.cluster import Cluster
+    from stream_app.streaming.kafka.cluster import Cluster
 
 Files = Annotated[
     list[Path],
@@ -84,8 +84,8 @@ def backfill(
     from stream_app.durations import now
     from stream_app.offline.raw.backfill import Backfill
     from stream_app.offline.raw.census import Census
+    from stream_app.streaming.kafka.topics import ensure_topics
     from stream_app.streaming.mapped import send_history
-    from stream_app.streaming.topics import ensure_topics
 
     mapping, cluster = SourcesFile.load(sources), kafka()
     if mapping.history is None:

@@ -7,11 +7,11 @@ import msgspec
 from msgspec import structs
 
 from stream_app.config.experiment import Experiment
-from stream_app.engine.inbox import Inbox
-from stream_app.engine.intake import Fetched, Intake
-from stream_app.engine.packet import Reading
-from stream_app.engine.row_engine import RowEngine
-from stream_app.engine.trial import Current
+from stream_app.engine.assigner.trial import Current
+from stream_app.engine.inbox.inbox import Inbox
+from stream_app.engine.intake.intake import Fetched, Intake
+from stream_app.engine.intake.packet import Reading
+from stream_app.engine.library.row_engine import RowEngine
 from stream_app.model import Model
 
 VISITORS = 40

@@ -1,1 +1,1 @@
-"""Kafka: the topics, the Faust agents that run the engine, and what commands read and write."""
+"""The engine on Kafka. Here: what commands and workers alike read from the topics, and write to them."""

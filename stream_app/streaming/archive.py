@@ -6,13 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 from stream_app.definition import Definition
 from stream_app.durations import DAY
-from stream_app.engine.decoding import Decoder, Refusals
+from stream_app.engine.intake.decoding import Decoder, Refusals
 from stream_app.errors import UserError
 from stream_app.events import Assignment, Outcome
 from stream_app.reports.export import exporting
 from stream_app.streaming.board import read_dossier
-from stream_app.streaming.cluster import Cluster
-from stream_app.streaming.reader import reading
+from stream_app.streaming.kafka.cluster import Cluster
+from stream_app.streaming.kafka.reader import reading
 
 EVENTS_AT_ONCE = 65_536  # a Parquet row group, and all that is held in memory
 CLOCK_SLACK = DAY  # by which a worker's clock may trail that of whoever applied the experiment

@@ -8,10 +8,10 @@ from stream_app.model import Model
 from stream_app.reports.dossier import Dossier
 from stream_app.status import Status
 from stream_app.streaming.catalogue import Catalogue
-from stream_app.streaming.cluster import Cluster
 from stream_app.streaming.control import status_of
 from stream_app.streaming.follower import Follower
-from stream_app.streaming.reader import Reader, reading
+from stream_app.streaming.kafka.cluster import Cluster
+from stream_app.streaming.kafka.reader import Reader, reading
 from stream_app.timeline import Timeline, timeline_key
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from stream_app import wire
 from stream_app.definition import Definition
 from stream_app.errors import UserError, suggestion
-from stream_app.streaming.cluster import Message
+from stream_app.streaming.kafka.cluster import Message
 
 CHUNK_BYTES = 512 * 1024
 DEFINITION, MODEL = b"definition/", b"model/"

@@ -18,9 +18,9 @@ from stream_app.durations import now
 from stream_app.errors import require
 from stream_app.status import Status
 from stream_app.streaming.catalogue import SOURCES, Catalogue, change, model_chunks
-from stream_app.streaming.cluster import Cluster, Message, send
-from stream_app.streaming.reader import Reader, reading
-from stream_app.streaming.topics import ensure_topics
+from stream_app.streaming.kafka.cluster import Cluster, Message, send
+from stream_app.streaming.kafka.reader import Reader, reading
+from stream_app.streaming.kafka.topics import ensure_topics
 
 
 class Applied(NamedTuple):
@@ -62,7 +62,7 @@ async def _editing(cluster: Cluster) -> AsyncIterator[_Editor]:
 
 async def apply(cluster: Cluster, experiment: Experiment, partitions: int | None = None) -> Applied:
     """Start an experiment or update it. A visit sent after this returns is never refused as unknown."""
-    from stream_app.engine.engine import Engine
+    from stream_app.engine.library.engine import Engine
 
     # An engine in memory refuses all that a worker could not run, before any worker sees it.
     grouping = Engine(experiment).grouping

@@ -6,12 +6,12 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from stream_app import wire
 from stream_app.definition import Definition
-from stream_app.engine.grouping import Grouping
-from stream_app.engine.trial import Current
+from stream_app.engine.assigner.grouping import Grouping
+from stream_app.engine.assigner.trial import Current
 from stream_app.engine.warm_up import warm_up
 from stream_app.model import Model
 from stream_app.streaming.catalogue import Catalogue
-from stream_app.streaming.cluster import Cluster
+from stream_app.streaming.kafka.cluster import Cluster
 from stream_app.tallies import Plan
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from stream_app.arrays import Floats, Ints
 from stream_app.config.experiment import Experiment
 from stream_app.durations import MINUTE, SECOND
-from stream_app.engine.engine import Engine
+from stream_app.engine.library.engine import Engine
 from stream_app.errors import UserError, require
 from stream_app.events import Alert, Assignment
 from stream_app.offline.replay.reading import read_log
@@ -18,9 +18,9 @@ from stream_app.offline.replay.result import Replay
 from stream_app.offline.runs import generator, require_whole
 from stream_app.status import Status
 from stream_app.streaming import control
-from stream_app.streaming.cluster import Cluster
+from stream_app.streaming.kafka.cluster import Cluster
+from stream_app.streaming.kafka.reader import Reader, reading
 from stream_app.streaming.public import decode, publish
-from stream_app.streaming.reader import Reader, reading
 
 SMALLEST_BATCH, GROWTH = 100, 0.02
 PATIENCE = 120  # seconds

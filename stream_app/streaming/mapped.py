@@ -16,18 +16,18 @@ from stream_app.config.history import HistorySettings
 from stream_app.config.sources import Source, SourcesFile
 from stream_app.definition import Definition
 from stream_app.durations import now
-from stream_app.engine.grouping import Grouping
-from stream_app.engine.history import PAST
-from stream_app.engine.inbox import Inbox
-from stream_app.engine.intake import Fetched, Intake
-from stream_app.engine.packet import Packet, Reading
-from stream_app.engine.requests import Request
+from stream_app.engine.assigner.grouping import Grouping
+from stream_app.engine.assigner.trial import Current
+from stream_app.engine.inbox.history import PAST
+from stream_app.engine.inbox.inbox import Inbox
+from stream_app.engine.intake.intake import Fetched, Intake
+from stream_app.engine.intake.packet import Packet, Reading
+from stream_app.engine.intake.requests import Request
 from stream_app.engine.rows import VISIT
-from stream_app.engine.trial import Current
 from stream_app.errors import require, suggestion
-from stream_app.streaming.cluster import Cluster, send
-from stream_app.streaming.reader import Reader
-from stream_app.streaming.topics import TOPICS, partition_counts
+from stream_app.streaming.kafka.cluster import Cluster, send
+from stream_app.streaming.kafka.reader import Reader
+from stream_app.streaming.kafka.topics import TOPICS, partition_counts
 from stream_app.tallies import Plan
 
 ROWS_PER_PACKET = 512 * 1024 // PAST.itemsize

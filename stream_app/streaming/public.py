@@ -10,10 +10,10 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 
 from stream_app import limits
-from stream_app.engine.decoding import UNDECODABLE, is_messagepack
+from stream_app.engine.intake.decoding import UNDECODABLE, is_messagepack
 from stream_app.errors import UserError
-from stream_app.streaming.cluster import Cluster, Message, send
-from stream_app.streaming.reader import reading
+from stream_app.streaming.kafka.cluster import Cluster, Message, send
+from stream_app.streaming.kafka.reader import reading
 
 T = TypeVar("T")
 

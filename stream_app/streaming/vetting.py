@@ -8,7 +8,7 @@ from typing import Any
 
 from stream_app.config.history import SERIES
 from stream_app.definition import Definition
-from stream_app.engine.decoding import Refusals, visitors
+from stream_app.engine.intake.decoding import Refusals, visitors
 from stream_app.errors import UserError, require, suggestion
 from stream_app.events import Reward, Visit
 from stream_app.model.features import Feature

@@ -13,9 +13,9 @@ from prometheus_client.registry import Collector
 
 from stream_app.arrays import Ints
 from stream_app.definition import Definition
-from stream_app.engine import raw
-from stream_app.engine.output import Output
-from stream_app.engine.trial import Trial
+from stream_app.engine.assigner.trial import Trial
+from stream_app.engine.inbox.output import Output
+from stream_app.engine.intake import raw
 from stream_app.events import HealthKind, RejectReason, Verdict
 from stream_app.status import RewardCounts, Status
 from stream_app.tallies import COUNTS

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict, namedtuple
 
 from stream_app import Experiment, wire
 from stream_app.definition import Definition
-from stream_app.engine.grouping import Grouping
-from stream_app.engine.inbox import Inbox
-from stream_app.engine.intake import Fetched, Intake
-from stream_app.engine.learners import Learners
-from stream_app.engine.packet import Packet, Reading
-from stream_app.engine.trial import Current
+from stream_app.engine.assigner.grouping import Grouping
+from stream_app.engine.assigner.trial import Current
+from stream_app.engine.inbox.inbox import Inbox
+from stream_app.engine.intake.intake import Fetched, Intake
+from stream_app.engine.intake.packet import Packet, Reading
+from stream_app.engine.learner.learners import Learners
 from stream_app.tallies import Plan, Tally
 from stream_app.timeline import Timeline
 

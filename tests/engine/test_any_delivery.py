@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from stream_app.durations import DAY, SECOND
-from stream_app.engine import log
-from stream_app.engine.store import DamagedState
+from stream_app.engine.state import log
+from stream_app.engine.state.store import DamagedState
 from tests.engine.pipeline import Pipeline, experiment
 
 visitors = st.integers(0, 5)

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_app.engine.payloads import Payloads
-from stream_app.engine.reading import FeatureReader
+from stream_app.engine.inbox.payloads import Payloads
+from stream_app.engine.inbox.reading import FeatureReader
 from stream_app.model.features import Feature
 
 READER = FeatureReader([Feature("s", "series"), Feature("t", "series"), Feature("n", "number")])

@@ -1,8 +1,8 @@
 """The worker without its check for repeated source records, to show that the checker notices."""
 
 from stream_app.cli import main
-from stream_app.engine.sources import Sources
-from stream_app.streaming.adapter import Consumer
+from stream_app.engine.inbox.sources import Sources
+from stream_app.streaming.worker.adapter import Consumer
 
 
 def receive_everything(self, packet, receive=Sources.receive):

@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from stream_app.streaming.local_broker import LocalBroker, free_port, new_cluster_id
-from stream_app.streaming.local_worker import LocalWorker
+from stream_app.streaming.local.broker import LocalBroker, free_port, new_cluster_id
+from stream_app.streaming.local.worker import LocalWorker
 from tests.faults.checker import check
 from tests.faults.traffic import EXPERIMENTS, Traffic
 from tests.kafka import eventually

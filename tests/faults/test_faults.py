@@ -4,7 +4,7 @@ import signal
 import sys
 from pathlib import Path
 
-from stream_app.streaming.local_worker import LocalWorker
+from stream_app.streaming.local.worker import LocalWorker
 from tests.faults.harness import Harness, kafka_cluster
 from tests.kafka import Deployment, eventually
 

@@ -9,7 +9,7 @@ import pytest
 
 from stream_app import Engine
 from stream_app.durations import DAY, HOUR, MINUTE, SECOND
-from stream_app.engine.grouping import Profiles
+from stream_app.engine.assigner.grouping import Profiles
 from stream_app.engine.rows import VISIT
 from stream_app.events import HealthKind
 from stream_app.offline.shop import ARMS, Shop

@@ -4,7 +4,7 @@ import pytest
 
 from stream_app import Experiment, UserError, fit, replay
 from stream_app.durations import DAY
-from stream_app.engine.row_engine import RowEngine
+from stream_app.engine.library.row_engine import RowEngine
 from stream_app.model.features import Feature
 from stream_app.offline.replay.imputation import impute
 from stream_app.offline.replay.reading import read_log

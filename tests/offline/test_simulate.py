@@ -8,7 +8,7 @@ import pytest
 
 from stream_app import Engine, Experiment, UserError, fit, simulate
 from stream_app.durations import DAY, HOUR
-from stream_app.engine.enrolling import CHOICE
+from stream_app.engine.assigner.enrolling import CHOICE
 from stream_app.events import Alert
 from stream_app.offline.simulation.scenario import Scenario
 from stream_app.offline.simulation.simulate import _steps

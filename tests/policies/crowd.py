@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_app.engine.enrolling import NEW
-from stream_app.engine.grouping import Profiles
-from stream_app.engine.row_engine import RowEngine
+from stream_app.engine.assigner.enrolling import NEW
+from stream_app.engine.assigner.grouping import Profiles
+from stream_app.engine.library.row_engine import RowEngine
 from stream_app.engine.rows import REWARD, VISIT
 from tests.engine.pipeline import START, experiment
 

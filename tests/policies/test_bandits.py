@@ -8,7 +8,7 @@ import pytest
 
 from stream_app import Engine, UserError, fit, limits, simulate
 from stream_app.durations import DAY, HOUR
-from stream_app.engine.grouping import Grouping
+from stream_app.engine.assigner.grouping import Grouping
 from stream_app.model.features import Series
 from tests.engine.pipeline import Pipeline, experiment
 from tests.model.contexts import matrix

@@ -15,8 +15,8 @@ from stream_app import UserError, fit
 from stream_app.cli import application
 from stream_app.config.history import SERIES, HistorySettings
 from stream_app.config.sources import Source, SourcesFile
-from stream_app.engine.mapping import Mapped, Mapper
-from stream_app.engine.raw import RAW
+from stream_app.engine.intake.mapping import Mapped, Mapper
+from stream_app.engine.intake.raw import RAW
 from stream_app.offline.raw.census import Events
 from stream_app.offline.raw.dataset import dataset
 from stream_app.offline.raw.journeys import Journeys

@@ -14,10 +14,10 @@ from msgspec import structs
 from stream_app import fit
 from stream_app.config.history import COLUMN, SERIES, HistorySettings
 from stream_app.config.sources import Source, SourcesFile
-from stream_app.engine.history import History
-from stream_app.engine.inbox import Inbox
-from stream_app.engine.intake import Fetched, Intake
-from stream_app.engine.packet import Packet, Reading
+from stream_app.engine.inbox.history import History
+from stream_app.engine.inbox.inbox import Inbox
+from stream_app.engine.intake.intake import Fetched, Intake
+from stream_app.engine.intake.packet import Packet, Reading
 from tests.engine.pipeline import START, Pipeline, experiment, through_kafka
 from tests.sources.shop import (
     DAY,

@@ -16,7 +16,7 @@ from stream_app.cli import application
 from stream_app.config.history import SERIES
 from stream_app.config.sources import SourcesFile
 from stream_app.durations import now
-from stream_app.engine.history import History
+from stream_app.engine.inbox.history import History
 from stream_app.engine.rows import VISIT as VISIT_ROW
 from stream_app.engine.rows import visitor_keys
 from stream_app.streaming import mapped

@@ -9,7 +9,7 @@ import pytest
 
 from stream_app import UserError
 from stream_app.config.sources import Source, SourcesFile
-from stream_app.engine.mapping import Mapper
+from stream_app.engine.intake.mapping import Mapper
 from tests.sources.shop import at
 
 Record = namedtuple("Record", "value headers", defaults=[()])

@@ -16,8 +16,8 @@ from stream_app import UserError
 from stream_app.cli.results import roll_out
 from stream_app.status import ArmStatus, CellStatus, RewardCounts, Status
 from stream_app.streaming import control
-from stream_app.streaming.local_broker import LocalBroker, free_port
-from stream_app.streaming.topics import TOPICS, ensure_topics
+from stream_app.streaming.kafka.topics import TOPICS, ensure_topics
+from stream_app.streaming.local.broker import LocalBroker, free_port
 from tests.kafka import PATIENCE, Deployment, command, eventually
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_app import UserError
-from stream_app.streaming.secrets import secret
+from stream_app.streaming.kafka.secrets import secret
 
 
 def test_a_file_gives_its_text_without_what_editors_add(monkeypatch, tmp_path):

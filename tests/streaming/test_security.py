@@ -23,10 +23,10 @@ from confluent_kafka.admin import (
 from cryptography.hazmat.primitives import serialization
 
 from stream_app import UserError
-from stream_app.streaming.cluster import Cluster
-from stream_app.streaming.local_broker import LocalBroker, free_port
-from stream_app.streaming.local_worker import LocalWorker
-from stream_app.streaming.security import Security
+from stream_app.streaming.kafka.cluster import Cluster
+from stream_app.streaming.kafka.security import Security
+from stream_app.streaming.local.broker import LocalBroker, free_port
+from stream_app.streaming.local.worker import LocalWorker
 from tests.kafka import Deployment, command, eventually
 
 PASSWORD, WRONG = "open-sesame-1", "open-barley-2"

@@ -5,7 +5,7 @@ import asyncio
 from confluent_kafka.admin import ConfigResource, NewTopic
 
 from stream_app.durations import DAY
-from stream_app.streaming.topics import TOPICS, Topic, ensure_topics
+from stream_app.streaming.kafka.topics import TOPICS, Topic, ensure_topics
 
 
 def config(deployment, topic):

@@ -15,9 +15,9 @@ import pytest
 
 from stream_app import UserError
 from stream_app.durations import DAY, now
-from stream_app.streaming import webhook
-from stream_app.streaming.local_worker import LocalWorker
-from stream_app.streaming.topics import ensure_topics
+from stream_app.streaming.kafka.topics import ensure_topics
+from stream_app.streaming.local.worker import LocalWorker
+from stream_app.streaming.worker import webhook
 from tests.kafka import eventually
 
 SECRET = "T000-B000-hush"

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_app import fit
 from stream_app.offline.shop import Shop
-from stream_app.streaming.local_broker import stop_process
+from stream_app.streaming.local.broker import stop_process
 from tests.kafka import command, eventually
 
 

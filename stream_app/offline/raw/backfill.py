@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_app.arrays import Ints, Rows
 from stream_app.config.history import HistorySettings
-from stream_app.engine.history import PAST, past
+from stream_app.engine.inbox.history import PAST, past
 from stream_app.offline.raw.census import Events
 from stream_app.offline.raw.journeys import Period, days
 

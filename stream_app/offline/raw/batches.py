@@ -13,9 +13,9 @@ import pyarrow as pa
 from stream_app.arrays import Ints
 from stream_app.config.sources import HEADER, Source, TimeUnit, steps
 from stream_app.durations import now
-from stream_app.engine.decoding import UNDECODABLE, Refusals, written_at
-from stream_app.engine.mapping import Mapper
-from stream_app.engine.paths import Fields, Use, dig
+from stream_app.engine.intake.decoding import UNDECODABLE, Refusals, written_at
+from stream_app.engine.intake.mapping import Mapper
+from stream_app.engine.intake.paths import Fields, Use, dig
 from stream_app.tables import delimited, files, json_rows
 from stream_app.tables.frames import read_frame
 from stream_app.tables.sheet import Sheet

@@ -11,9 +11,9 @@ import numpy as np
 
 from stream_app.arrays import Bools
 from stream_app.config.sources import ROLES, Source, SourcesFile, listed
-from stream_app.engine.decoding import LATEST
-from stream_app.engine.mapping import Mapped, Mapper
-from stream_app.engine.paths import Fields, Use
+from stream_app.engine.intake.decoding import LATEST
+from stream_app.engine.intake.mapping import Mapped, Mapper
+from stream_app.engine.intake.paths import Fields, Use
 from stream_app.errors import UserError, require, suggestion
 from stream_app.offline.raw.batches import Batch, batches
 

@@ -12,10 +12,10 @@ from stream_app.config.experiment import Experiment
 from stream_app.config.history import HistorySettings
 from stream_app.config.sources import SourcesFile
 from stream_app.durations import now
-from stream_app.engine.decoding import Refusals, visitors
-from stream_app.engine.engine import Engine
-from stream_app.engine.history import History
-from stream_app.engine.reading import FeatureReader
+from stream_app.engine.inbox.history import History
+from stream_app.engine.inbox.reading import FeatureReader
+from stream_app.engine.intake.decoding import Refusals, visitors
+from stream_app.engine.library.engine import Engine
 from stream_app.engine.rows import VISIT
 from stream_app.errors import suggestion
 from stream_app.events import Visit

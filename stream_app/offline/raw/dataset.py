@@ -12,7 +12,7 @@ import pyarrow as pa
 from stream_app.config import history
 from stream_app.config.sources import SourcesFile
 from stream_app.durations import milliseconds
-from stream_app.engine.decoding import Decoder
+from stream_app.engine.intake.decoding import Decoder
 from stream_app.errors import UserError, require
 from stream_app.model.features import category
 from stream_app.offline.raw.census import Census

@@ -10,9 +10,9 @@ import pyarrow as pa
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.config.history import HistorySettings
 from stream_app.durations import DAY, SECOND
-from stream_app.engine import raw
-from stream_app.engine.history import past
-from stream_app.engine.joining import SKEW
+from stream_app.engine.assigner.joining import SKEW
+from stream_app.engine.inbox.history import past
+from stream_app.engine.intake import raw
 from stream_app.engine.rows import REWARD, VISIT, name_hash
 from stream_app.offline.raw.census import Events
 from stream_app.offline.raw.shards import HistoryOnDisk

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_app.arrays import Ints, Rows
 from stream_app.config.history import SERIES, HistorySettings
-from stream_app.engine.history import PAST, History
+from stream_app.engine.inbox.history import PAST, History
 from stream_app.errors import UserError
 from stream_app.model.features import Series
 

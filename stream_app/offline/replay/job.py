@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.config.experiment import Experiment, RewardRule
-from stream_app.engine.row_engine import RowEngine
+from stream_app.engine.library.row_engine import RowEngine
 from stream_app.model import Model
 from stream_app.offline.fit import refit
 from stream_app.offline.replay import imputation

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from stream_app.arrays import Floats, Ints
-from stream_app.engine.grouping import Grouping, Profiles
+from stream_app.engine.assigner.grouping import Grouping, Profiles
 from stream_app.errors import UserError, suggestion
 from stream_app.model.features import category, folded
 from stream_app.tables.table import Table

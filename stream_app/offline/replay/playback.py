@@ -7,9 +7,9 @@ from msgspec import structs
 
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.config.experiment import Experiment
-from stream_app.engine.enrolling import NEW
-from stream_app.engine.grouping import Profiles
-from stream_app.engine.row_engine import RowEngine
+from stream_app.engine.assigner.enrolling import NEW
+from stream_app.engine.assigner.grouping import Profiles
+from stream_app.engine.library.row_engine import RowEngine
 from stream_app.engine.rows import REWARD, VISIT
 from stream_app.offline.runs import Progress
 

@@ -7,8 +7,8 @@ import numpy as np
 from stream_app.arrays import Ints
 from stream_app.config.experiment import Experiment
 from stream_app.durations import DAY
-from stream_app.engine.enrolling import NO_GROUP
-from stream_app.engine.grouping import Grouping
+from stream_app.engine.assigner.enrolling import NO_GROUP
+from stream_app.engine.assigner.grouping import Grouping
 from stream_app.errors import UserError, require, suggestion
 from stream_app.model import Model
 from stream_app.model.features import folded

@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Literal
 
 from stream_app.config.experiment import Experiment
-from stream_app.engine.learner import REFRESH
-from stream_app.engine.row_engine import model_for
+from stream_app.engine.learner.learner import REFRESH
+from stream_app.engine.library.row_engine import model_for
 from stream_app.errors import require
 from stream_app.model import Model
 from stream_app.offline.replay.job import Job

@@ -9,8 +9,8 @@ import numpy as np
 
 from stream_app.config.experiment import Experiment
 from stream_app.durations import DAY
-from stream_app.engine.learner import REFRESH
-from stream_app.engine.row_engine import RowEngine
+from stream_app.engine.learner.learner import REFRESH
+from stream_app.engine.library.row_engine import RowEngine
 from stream_app.errors import UserError, require
 from stream_app.events import Alert
 from stream_app.offline.runs import Progress, generator, require_whole, spread

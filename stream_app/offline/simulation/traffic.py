@@ -6,8 +6,8 @@ import numpy as np
 
 from stream_app.arrays import Floats, Ints, Rows
 from stream_app.durations import DAY
-from stream_app.engine.enrolling import NEW
-from stream_app.engine.grouping import Profiles
+from stream_app.engine.assigner.enrolling import NEW
+from stream_app.engine.assigner.grouping import Profiles
 from stream_app.engine.rows import REWARD, VISIT, name_hash
 from stream_app.kernels import kernel, subroutine
 from stream_app.offline.simulation.scenario import Scenario

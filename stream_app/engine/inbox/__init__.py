@@ -1,0 +1,1 @@
+"""Second stage: a partition drops repeats, reads features and histories, and calls its assigner."""

@@ -1,0 +1,1 @@
+"""First stage: source records are checked, and packed for their visitors' partitions."""

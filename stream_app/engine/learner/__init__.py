@@ -1,0 +1,1 @@
+"""Last stage: tallies become plans, verdicts, health alerts and status."""

@@ -1,0 +1,1 @@
+"""The assigner and the learner for Python callers, replay and simulation."""
