@@ -5,6 +5,7 @@ import json
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from statistics import median
 
 import msgspec
 from confluent_kafka.admin import NewTopic, OffsetSpec
@@ -17,6 +18,7 @@ from tests.kafka import eventually
 from tests.sources.shop import ORDER, VISIT, sources_file
 
 WARM_UP = 50_000
+COPIES = 3  # a copy is short, so one alone is noisy
 PEERS = {"quix": ("Quix Streams + dtaidistance + River", 150_000), "stock_faust": ("Stock Faust", 30_000)}
 
 
@@ -155,11 +157,12 @@ def main(arguments=None):
             with deploy() as deployment:
                 case = CASES[name]
                 ours, rate, written = measure(deployment, case, model, options.events)
-                sources = map(deployment.topic, ["shop"] if case.raw else ["visits", "rewards"])
-                bare, _ = peer(deployment, "bare_copy", written, *sources)
+                sources = list(map(deployment.topic, ["shop"] if case.raw else ["visits", "rewards"]))
+                bare = median(peer(deployment, "bare_copy", written, *sources)[0] for _ in range(COPIES))
                 print(f"{name:<30}{ours:8.2f}{bare:8.2f}{ours / bare:7.2f}×{rate:11,.0f}", flush=True)
                 if case == Case() and not options.no_peers:
                     compare(deployment, model, ours, rate)
+                deployment.delete_topics()  # or the run would fill 40 GB
 
 
 if __name__ == "__main__":

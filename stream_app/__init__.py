@@ -18,7 +18,7 @@ __all__ = ["Engine", "Experiment", "Model", "UserError", "fit", "replay", "simul
 def __getattr__(name: str) -> object:
     # On first use, so that a command pays only for the imports it needs.
     homes = {
-        "Engine": "engine.engine",
+        "Engine": "engine.library.engine",
         "Experiment": "config.experiment",
         "Model": "model",
         "UserError": "errors",

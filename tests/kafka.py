@@ -89,6 +89,11 @@ class Deployment:
     def visit(self, name, visitors, **fields):
         self.send("visits", ({"experiment": name, "visitor_id": visitor, **fields} for visitor in visitors))
 
+    def delete_topics(self):
+        ours = [name for name in self.admin.list_topics(timeout=30).topics if name.startswith(self.topic(""))]
+        for deleted in self.admin.delete_topics(ours).values():
+            deleted.result()
+
     def partitions(self, topic):
         name = self.topic(topic)
         return [
