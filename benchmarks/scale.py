@@ -11,7 +11,7 @@ from tests.kafka import eventually
 
 SESSION_SECONDS = 10
 MB = 1e6
-LEDGER_BYTES = f"{VISITOR.itemsize} for a row, and 6 to 10 for its index"
+LEDGER_BYTES = f"{VISITOR.itemsize} for a row, and 8 to 12 for its index"
 
 
 def start(deployment):

@@ -24,7 +24,7 @@ class Agent(ABC):
     name: ClassVar[str]
     inputs: ClassVar[tuple[str, ...]]
     batch_bytes: ClassVar[int] = 16 * 2**20
-    rest: float = 0.0  # seconds between batches
+    rest: float = 0.0  # seconds between batches, unless the mailbox fills
 
     def __init__(self, app: App) -> None:
         self.app = app

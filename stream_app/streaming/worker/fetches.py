@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,7 @@ class Mailbox:
         self._fetches: dict[TopicPartition, Fetch] = {}
         self._bytes = 0
         self._rung_at = self._behind_since = self._behind_at = 0.0
-        self.has_room = asyncio.Event()
+        self.has_room, self._is_full = asyncio.Event(), asyncio.Event()
         self.has_room.set()
 
     def put(self, partition: TopicPartition, fetch: Fetch) -> None:
@@ -55,6 +56,13 @@ class Mailbox:
             self._behind_at = time.monotonic()
         if self._bytes > self._capacity:
             self.has_room.clear()
+            self._is_full.set()
+
+    async def gather(self, seconds: float) -> None:
+        """Let mail pile up for this long, or until there is no room for more."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._is_full.wait()
 
     @property
     def is_flooded(self) -> bool:
@@ -71,4 +79,5 @@ class Mailbox:
     def take(self) -> dict[TopicPartition, Fetch]:
         fetches, self._fetches, self._bytes, self._rung_at = self._fetches, {}, 0, 0.0
         self.has_room.set()
+        self._is_full.clear()
         return fetches

@@ -74,7 +74,7 @@ class Worker:
                 if agent is self._assigner:
                     await self._let_backlog_gather()
                 await vital(f"the {agent.name}", self._handle(agent, mailbox))
-                await asyncio.sleep(agent.rest)
+                await (mailbox.gather(agent.rest) if agent.rest else asyncio.sleep(0))
 
         self.app.agent(self.app.topic(*agent.topics, schema=Passthrough(), acks=False), name=agent.name)(
             consume
