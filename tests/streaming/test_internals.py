@@ -37,7 +37,7 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread
         (fetcher.Fetcher._proc_fetch_request, "OffsetOutOfRangeError({tp: fetch_offset})"),
         (MetadataRequest.__init__, "allow_auto_topic_creation: bool | None = None,\n    ):"),
         (AIOKafkaConnection.connect, "limit=READER_LIMIT"),
-        (AIOKafkaAdminClient._get_cluster_metadata, "self._send_request(request)"),
+        (AIOKafkaAdminClient._send_request, "self._client.send(node_id, request)"),
         (AIOKafkaConsumer.committed, "self._coordinator.fetch_committed_offsets("),
         (GroupCoordinator.request_rejoin, "self._rejoin_needed_fut.set_result"),
         (AIOKafkaConsumer.getmany, "self._coordinator.check_errors()"),

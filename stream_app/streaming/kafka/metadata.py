@@ -1,8 +1,11 @@
 """Asks Kafka for topics' ids, which aiokafka 0.14 cannot. Only its id tells a topic from one made again."""
 
+import random
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaConnectionError, NodeNotReadyError
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest_v4
 from aiokafka.protocol.types import (
@@ -67,9 +70,18 @@ class _Metadata(Request[MetadataRequest_v4 | _Question]):  # type: ignore[misc]
 
 async def describe(admin: AIOKafkaAdminClient, topics: list[str] | None = None) -> dict[str, Described]:
     """Those of these topics that exist, or all. Asking never makes the broker create one."""
-    answers = (await admin._send_request(_Metadata(topics))).to_object()["topics"]
+    answers = (await _ask_any(admin, _Metadata(topics))).to_object()["topics"]
     return {
         each["topic"]: Described(len(each["partitions"]), each.get("id", 0))
         for each in answers
         if each["partitions"]
     }
+
+
+async def _ask_any(admin: AIOKafkaAdminClient, request: _Metadata) -> Any:
+    """aiokafka would ask one broker at random, and fail if that one is down."""
+    nodes = [broker.nodeId for broker in admin._client.cluster.brokers()]
+    for node in random.sample(nodes, len(nodes)):
+        with suppress(KafkaConnectionError, NodeNotReadyError):
+            return await admin._send_request(request, node)
+    return await admin._send_request(request)

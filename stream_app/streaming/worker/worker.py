@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import IllegalStateError, KafkaError
+from aiokafka.errors import IllegalOperation, IllegalStateError, KafkaError
 
 from stream_app.config.sources import SourcesFile
 from stream_app.durations import SECOND, now
@@ -238,7 +238,7 @@ async def vital(what: str, work: Coroutine[Any, Any, None]) -> None:
     """Run work that the worker cannot do without. Faust would restart a failed agent on dirty state."""
     try:
         await work
-    except (UserError, DamagedState, KafkaError) as error:
+    except (UserError, DamagedState, KafkaError, IllegalOperation) as error:  # the last, once fenced
         fail(f"{what.capitalize()} cannot go on: {error}")
     except Exception as error:
         fail(f"{what.capitalize()} failed", error)
